@@ -1,0 +1,26 @@
+"""Train Transformer translation models with Keras 3 and TensorFlow.
+
+The names in `__all__` are the public API. Each is imported on first use, so that commands which
+need no TensorFlow never wait for it.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES: dict[str, str] = {
+    "UserError": "errors",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kerasmt' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"kerasmt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""What a program calls: start or reopen a run, translate, evaluate, export."""

@@ -1,0 +1,112 @@
+"""Flags made from settings classes.
+
+The parser only collects the strings that the user typed. They are laid over the preset and the
+file and validated once, so a wrong flag and a wrong key in a file get the same message.
+"""
+
+import argparse
+import typing
+from collections.abc import Sequence
+from typing import Any, Literal, NoReturn
+
+from pydantic.fields import FieldInfo
+
+from kerasmt.config.base import Settings, alternatives, flag, is_group, merge, suggest
+from kerasmt.errors import UserError
+
+_METAVARS = {int: "N", float: "X"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See {self.prog} --help.")
+
+
+def parse_flags(
+    kind: type[Settings], arguments: Sequence[str], verb: str, positional: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The settings given in `arguments`, nested by group and not yet validated.
+
+    `kind`'s docstring heads `--help`. The fields named in `positional` take no flag. A field's
+    `json_schema_extra` may hold its `metavar`.
+    """
+    parser = _Parser(
+        prog=f"kerasmt {verb}",
+        description=kind.__doc__,
+        usage="%(prog)s " + "".join(f"{name.upper()} " for name in positional) + "[options]",
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    known = _add_group(parser, kind, "", positional)
+    given, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
+        hint = suggest(word, known) if word.startswith("-") else ""
+        raise UserError(f"{word} is not an option of {parser.prog}.{hint or ' See --help.'}")
+    return merge(*(_nest(name, value) for name, value in vars(given).items()))
+
+
+def _nest(name: str, value: Any) -> dict[str, Any]:
+    group, _, rest = name.partition(".")
+    return {group: _nest(rest, value) if rest else value}
+
+
+def _add_group(
+    parser: _Parser, kind: type[Settings], prefix: str, positional: Sequence[str]
+) -> list[str]:
+    """Add a flag for each field of `kind`, and return the flags."""
+    section = parser.add_argument_group(f"{prefix[:-1]} options") if prefix else parser
+    known = []
+    for name, field in kind.model_fields.items():
+        dotted = prefix + name
+        if is_group(field.annotation):
+            known += _add_group(parser, typing.cast(Any, field.annotation), f"{dotted}.", ())
+        elif any(is_group(part) for part in typing.get_args(field.annotation)):
+            continue  # A list of groups has no readable spelling as a flag; it goes in a file.
+        elif name in positional:
+            section.add_argument(name, **_describe(field) | {"metavar": name.upper()})
+        elif bool in alternatives(field.annotation):
+            on, off = flag(dotted), flag(f"{prefix}no_{name}")
+            section.add_argument(on, dest=dotted, action="store_true", help=_help(field))
+            shown = f"the opposite of {on}" if field.default is not False else argparse.SUPPRESS
+            section.add_argument(off, dest=dotted, action="store_false", help=shown)
+            known += [on, off]
+        else:
+            section.add_argument(flag(dotted), dest=dotted, **_describe(field))
+            known.append(flag(dotted))
+    return known
+
+
+def _describe(field: FieldInfo) -> dict[str, Any]:
+    """The arguments of `add_argument` for a field that takes values."""
+    options = alternatives(field.annotation)
+    main, origin = options[0], typing.get_origin(options[0])
+    described: dict[str, Any] = {"help": _help(field), "metavar": _METAVARS.get(main, "TEXT")}
+    if origin is Literal:
+        described["metavar"] = "|".join(map(str, typing.get_args(main)))
+    elif origin is tuple:
+        described["nargs"] = "+"
+    elif origin is dict:
+        described |= {"metavar": "YAML", "type": _mapping}
+    elif main in _METAVARS and type(None) in options:
+        described["type"] = lambda text: None if text.lower() == "none" else text
+    if isinstance(field.json_schema_extra, dict):
+        described |= field.json_schema_extra
+    return described
+
+
+def _mapping(text: str) -> Any:
+    import yaml  # Few commands have such a flag, and the rest should start fast.
+
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise argparse.ArgumentTypeError("write it like '{momentum: 0.9}'") from None
+
+
+def _help(field: FieldInfo) -> str:
+    text = " ".join((field.description or "").split())
+    default = field.default
+    if isinstance(default, str | int | float) and default is not False and default != "":
+        text += f" (default: {'on' if default is True else default})"
+    return text.replace("%", "%%")

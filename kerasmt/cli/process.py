@@ -1,0 +1,28 @@
+"""Settings for the whole process, which a command may make and a library must not."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_LARGEST_C_INT = 2**31 - 1
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing large buffers back to the kernel after each step.
+
+    Faulting them in again costs about a third of a training step on a CPU. Call this before
+    TensorFlow starts its threads. A user's own `MALLOC_*` variables take precedence.
+    """
+    if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_ARENA_MAX, 1)
+
+
+def quieten_tensorflow() -> None:
+    """Hide TensorFlow's start-up chatter, unless `TF_CPP_MIN_LOG_LEVEL` asks for it."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -1,0 +1,1 @@
+"""Typed, frozen, validated settings, one module for each group, and the presets."""

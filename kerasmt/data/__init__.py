@@ -1,0 +1,1 @@
+"""Readers, cleaning, tokenizers, the encoded store and batching. No TensorFlow."""

@@ -1,0 +1,1 @@
+"""Search and sampling over a model's cached decoder."""

@@ -1,0 +1,37 @@
+"""The errors meant for users."""
+
+import importlib
+from types import ModuleType
+
+
+class UserError(Exception):
+    """The user's input is wrong. The message names the file, line or option, and the remedy.
+
+    The commands print it without a traceback and exit with status 2.
+    """
+
+
+class TrainingError(Exception):
+    """A run cannot go on, though its input was accepted: it diverged, or memory or disk ran out.
+
+    The commands print it without a traceback and exit with status 1.
+    """
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, after it was saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"{purpose} needs the '{extra}' extra. "
+            f'In a checkout of kerasmt, run: pip install ".[{extra}]"'
+        ) from error

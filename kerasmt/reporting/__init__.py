@@ -1,0 +1,1 @@
+"""Callbacks that show a run: the console, TensorBoard, files and trackers."""

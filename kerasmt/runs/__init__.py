@@ -1,0 +1,1 @@
+"""A run's folder, its lock and its mirror. No TensorFlow."""

@@ -1,0 +1,137 @@
+"""The files of a run's folder, and which of its checkpoints is meant by a name."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kerasmt.errors import UserError
+
+FORMAT_VERSION = 1
+CONFIG, STATUS, POINTER, TOKENIZER = "config.yaml", "status.json", "checkpoint", "tokenizer"
+CHECKPOINT_NAME = "ckpt"
+_SET_ASIDE = "set-aside"
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace a file so that a crash leaves the old content or the new, never a part."""
+    partial = path.with_name(path.name + ".partial")
+    with partial.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def pointer_text(steps: Sequence[int]) -> str:
+    """TensorFlow's `checkpoint` file for these ascending steps, in relative paths."""
+    lines = [f'model_checkpoint_path: "{CHECKPOINT_NAME}-{steps[-1]}"']
+    lines += [f'all_model_checkpoint_paths: "{CHECKPOINT_NAME}-{step}"' for step in steps]
+    return "\n".join(lines) + "\n"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """`checkpoints/RUN`.
+
+    A checkpoint is three files. `ckpt-STEP.json` holds the trainer's state and is written first;
+    the tensors follow, and their `.index` comes last, so its presence marks a whole checkpoint.
+    The tensors never change afterwards. The JSON is replaced once, to add a validation's result.
+    """
+
+    path: Path
+
+    def prefix(self, step: int) -> Path:
+        return self.path / f"{CHECKPOINT_NAME}-{step}"
+
+    def files(self, step: int) -> list[Path]:
+        """A checkpoint's files, with the index last."""
+        files = self.path.glob(f"{CHECKPOINT_NAME}-{step}.*")
+        return sorted(files, key=lambda file: (file.suffix == ".index", file))
+
+    def steps(self) -> list[int]:
+        """The steps of the checkpoints that were completed, ascending."""
+        names = (re.fullmatch(r"ckpt-(\d+)\.index", file.name) for file in self.path.glob("*"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def read_state(self, step: int) -> dict[str, Any]:
+        """The trainer's state at a checkpoint. Raises OSError or ValueError if it is damaged."""
+        state = json.loads(self.prefix(step).with_suffix(".json").read_text(encoding="utf-8"))
+        self.check_format(state["format_version"])
+        return dict(state["state"])
+
+    def write_state(self, step: int, state: dict[str, Any]) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, "state": state})
+        write_atomically(self.prefix(step).with_suffix(".json"), text)
+
+    def check_format(self, version: int) -> None:
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {version}, and this kerasmt reads up to "
+                f"{FORMAT_VERSION}. Upgrade kerasmt."
+            )
+
+    def ranked_steps(self) -> list[int]:
+        """The validated checkpoints on disk, best first, by the newest readable state."""
+        steps = self.steps()
+        for step in reversed(steps):
+            try:
+                return [ranked for ranked in self.read_state(step)["ranking"] if ranked in steps]
+            except (OSError, ValueError):
+                continue
+        return []
+
+    def choose(self, checkpoint: str | int = "best", count: int = 1) -> list[int]:
+        """The steps meant by "best", "latest" or a step; `count` of them, for averaging.
+
+        Before the first validation, the best is the latest.
+        """
+        steps = self.steps()
+        if not steps:
+            raise UserError(f"{self.path} has no checkpoint. Give a run's folder: checkpoints/RUN.")
+        if checkpoint == "best":
+            chosen = self.ranked_steps() or steps[::-1]
+        elif checkpoint == "latest":
+            chosen = steps[::-1]
+        elif str(checkpoint) in map(str, steps):
+            chosen = [step for step in reversed(steps) if step <= int(checkpoint)]
+        else:
+            raise UserError(
+                f"{self.path} has no checkpoint {checkpoint}. "
+                f"Choose best, latest or one of the steps {', '.join(map(str, steps))}."
+            )
+        if len(chosen) < count:
+            raise UserError(
+                f"{self.path} has {len(chosen)} such checkpoints, too few to average {count}. "
+                "Train with a higher --keep-last or --keep-best to keep more."
+            )
+        return chosen[:count]
+
+    def keep_only(self, steps: Sequence[int]) -> None:
+        """Remove the other checkpoints, and what interrupted saves left behind."""
+        write_atomically(self.path / POINTER, pointer_text(sorted(steps)))
+        for step in set(self.steps()) - set(steps):
+            self.files(step)[-1].unlink()
+        for file in sorted(self.path.rglob("*"), reverse=True):
+            name = re.match(r"ckpt-(\d+)(\.|_temp)", file.relative_to(self.path).parts[0])
+            if name and (int(name[1]) not in steps or name[2] == "_temp"):
+                file.rmdir() if file.is_dir() else file.unlink()
+
+    def rewind(self, step: int) -> list[int]:
+        """Move the checkpoints after `step` into `set-aside/`, and return their steps."""
+        later = [other for other in self.steps() if other > step]
+        if earlier := [other for other in self.steps() if other <= step]:
+            write_atomically(self.path / POINTER, pointer_text(earlier))
+        for other in later:
+            (self.path / _SET_ASIDE).mkdir(exist_ok=True)
+            for file in reversed(self.files(other)):
+                file.replace(self.path / _SET_ASIDE / file.name)
+        return later
+
+    def write_status(self, status: str, **details: Any) -> None:
+        """Say whether the run is running, paused, finished or failed."""
+        text = json.dumps({"status": status, **details}, indent=2)
+        write_atomically(self.path / STATUS, text + "\n")
