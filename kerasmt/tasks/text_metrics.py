@@ -1,0 +1,129 @@
+"""BLEU, chrF, chrF++, TER and ROUGE of translations, on a scale of 0 to 100."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+import regex
+from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu.metrics.base import Metric
+
+from kerasmt.config.base import suggest
+from kerasmt.errors import UserError, import_extra
+
+MetricName = Literal["bleu", "chrf", "chrf++", "ter", "rouge"]
+METRICS: tuple[MetricName, ...] = get_args(MetricName)
+_ROUGE_VARIANTS = {"rouge": "rougeL", "rouge1": "rouge1", "rouge2": "rouge2"}
+
+_HAN, _KANA = r"\p{Han}", r"\p{Hiragana}\p{Katakana}ー"
+# Scripts that put no spaces between words, or, like Korean, none before particles and endings.
+_UNSPACED = _HAN + _KANA + r"\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_LETTER = r"\p{L}\p{M}\p{N}"
+_WORD = regex.compile(rf"(?V1)[[{_LETTER}]&&[{_UNSPACED}]]\p{{M}}*|[[{_LETTER}]--[{_UNSPACED}]]+")
+
+
+def score_texts(
+    outputs: Sequence[str],
+    references: Sequence[str],
+    metrics: Sequence[str] = ("bleu", "chrf"),
+    tokenize: str | None = None,
+) -> dict[str, float]:
+    """Corpus scores by name. "rouge" is ROUGE-L, and brings "rouge1" and "rouge2" along.
+
+    `tokenize` names sacreBLEU's tokenizer for BLEU; by default it suits the references' script.
+    """
+    check_metrics(metrics, tokenize)
+    if not references or len(outputs) != len(references):
+        raise ValueError(f"Cannot score {len(outputs)} outputs on {len(references)} references.")
+    scores = {
+        name: metric.corpus_score(list(outputs), [list(references)]).score
+        for name, metric in sacrebleu_metrics(references, metrics, tokenize).items()
+    }
+    if "rouge" in metrics:
+        by_sentence = rouge_by_sentence(outputs, references)
+        scores |= {name: float(values.mean()) for name, values in by_sentence.items()}
+    return scores
+
+
+def check_metrics(metrics: Sequence[str], tokenize: str | None = None) -> None:
+    """Raise a `UserError` now for anything that would stop `score_texts` later."""
+    for name in metrics:
+        if name not in METRICS:
+            raise UserError(
+                f"There is no metric {name}.{suggest(name.lower(), METRICS)} "
+                f"The text metrics are {', '.join(METRICS)}."
+            )
+    if "rouge" in metrics:
+        import_extra("rouge_score", "rouge", "ROUGE")
+    if tokenize is None:
+        return
+    if tokenize not in BLEU.TOKENIZERS:
+        raise UserError(
+            f"--tokenize cannot be {tokenize!r}.{suggest(tokenize, BLEU.TOKENIZERS)} "
+            f"sacreBLEU's tokenizers are {', '.join(BLEU.TOKENIZERS)}."
+        )
+    try:
+        BLEU(tokenize=tokenize)
+    # Some need a package, and some a download, on whose failure sacreBLEU may exit.
+    except (ImportError, OSError, RuntimeError, SystemExit) as error:
+        reason = " ".join(str(error).split())
+        raise UserError(
+            f"sacreBLEU could not load --tokenize {tokenize}: {reason} "
+            "Without --tokenize, one that needs nothing more is chosen."
+        ) from error
+
+
+def choose_tokenizer(references: Sequence[str]) -> str:
+    """The BLEU tokenizer for this script, among those that need no download or other package."""
+    return {"spaced": "13a", "chinese": "zh"}.get(_writing(references), "char")
+
+
+def sacrebleu_metrics(
+    references: Sequence[str], metrics: Sequence[str], tokenize: str | None
+) -> dict[str, Metric]:
+    """sacreBLEU's scorers for those of `metrics` that it has."""
+    # By default TER splits at spaces only, which would make a Chinese sentence a single word.
+    asian = tokenize != "none" and _writing(references) in ("chinese", "japanese")
+    known: dict[str, Metric] = {
+        # `force` only silences a warning about tokenized text, which each validation would repeat.
+        "bleu": BLEU(tokenize=tokenize or choose_tokenizer(references), force=True),
+        "chrf": CHRF(),
+        "chrf++": CHRF(word_order=2),
+        "ter": TER(normalized=asian, asian_support=asian),
+    }
+    return {name: known[name] for name in metrics if name in known}
+
+
+def rouge_by_sentence(outputs: Sequence[str], references: Sequence[str]) -> dict[str, np.ndarray]:
+    """Each ROUGE variant's F1, [sentences]."""
+    library = import_extra("rouge_score.rouge_scorer", "rouge", "ROUGE")
+    scorer = library.RougeScorer(list(_ROUGE_VARIANTS.values()), tokenizer=_AnyScriptTokenizer())
+    scores = [scorer.score(*pair) for pair in zip(references, outputs, strict=True)]
+    return {
+        name: np.array([100.0 * score[variant].fmeasure for score in scores])
+        for name, variant in _ROUGE_VARIANTS.items()
+    }
+
+
+class _AnyScriptTokenizer:
+    """rouge-score's own tokenizer keeps only a-z and 0-9. This one agrees with it on ASCII."""
+
+    def tokenize(self, text: str) -> list[str]:
+        """Words without case or punctuation; single characters in an unspaced script."""
+        return _WORD.findall(unicodedata.normalize("NFC", text.casefold()))
+
+
+def _writing(texts: Sequence[str]) -> Literal["spaced", "chinese", "japanese", "unspaced"]:
+    letters = regex.sub(r"\P{L}+", "", "".join(texts))
+
+    def count(script: str) -> int:
+        return len(regex.sub(f"[^{script}]+", "", letters))
+
+    unspaced, han, kana = count(_UNSPACED), count(_HAN), count(_KANA)
+    # A fifth is enough: one Latin name or tag has as many letters as a Chinese clause.
+    if unspaced <= len(letters) / 5:
+        return "spaced"
+    if han + kana <= unspaced / 2:
+        return "unspaced"
+    return "japanese" if kana > han / 10 else "chinese"
