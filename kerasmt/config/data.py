@@ -1,24 +1,210 @@
 """Settings for reading, cleaning, tokenizing and batching corpora."""
 
-from pydantic import Field
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from kerasmt.config.base import Settings
+
+# The special ids, a piece for each byte, and room for an alphabet.
+_SMALLEST_VOCABULARY = 300
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _paths_as_text(value: Any) -> Any:
+    if hasattr(value, "__fspath__"):
+        return [str(value)]
+    if isinstance(value, list | tuple):
+        return [str(one) if hasattr(one, "__fspath__") else one for one in value]
+    return _listed(value)
+
+
+def _at_most_two(files: tuple[str, ...]) -> tuple[str, ...]:
+    if len(files) > 2:
+        raise ValueError(
+            f"give one file for both sides, or one for each, not {len(files)}. "
+            "Several corpora go under `corpora` in a --config file."
+        )
+    return files
+
+
+def _two_sides(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) not in (0, 2):
+        raise ValueError("give two values: the source's, then the target's.")
+    return names
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is no text encoding. Try utf-8, utf-16 or cp1252.") from None
+    return name
+
+
+Files = Annotated[tuple[str, ...], BeforeValidator(_paths_as_text), AfterValidator(_at_most_two)]
+Sides = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_two_sides)]
+Encoding = Annotated[str, AfterValidator(_text_encoding)]
+
+
+class LayoutConfig(Settings):
+    """Where a corpus's files keep their text. What is left unset is taken from the files."""
+
+    languages: Sides = Field((), json_schema_extra={"nargs": 2, "metavar": "LANGUAGE"})
+    """Source and target language. They pick the sides where a file names them; en matches en-US."""
+    columns: Sides = Field((), json_schema_extra={"nargs": 2, "metavar": "COLUMN"})
+    """Source and target column of a table or JSON Lines file, by name or by number from 1."""
+    header: bool | None = None
+    """Whether a table starts with column names. Unset, it does if they look like names."""
+    corpus_format: Literal["tsv", "csv", "jsonl", "tmx", "parquet", "xlsx"] | None = None
+    """The format of a one-file corpus. Unset, its name decides, and other names mean TSV."""
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """What separates a CSV file's columns. Unset, a comma, semicolon or tab."""
+    sheet: str | None = None
+    """The sheet to read, where a workbook has several."""
+    encoding: Encoding | None = None
+    """The text files' encoding."""
+
+
+class ReadingConfig(LayoutConfig):
+    """How corpora are read."""
+
+    encoding: Encoding = "utf-8"
+    """The text files' encoding."""
+    strip_inline_codes: bool = False
+    """Leave out the formatting codes inside TMX segments."""
+    nfc: bool = False
+    """Normalise text to Unicode NFC, so that each accented letter has one spelling."""
+
+
+class CorpusConfig(LayoutConfig):
+    """One of several training corpora. Its layout settings override the top-level ones."""
+
+    files: Files = Field(min_length=1)
+    """Two aligned files, or one file with both sides."""
+    valid: Files = ()
+    """A validation corpus with the same layout and tag."""
+    weight: float | None = Field(None, gt=0)
+    """Its share of each epoch's pairs, against the other weights. With none, pairs count alike."""
+    tag: str | None = Field(None, pattern=r"^\S+$")
+    """A token put before each source, such as a target language or a domain."""
+
+    def reading(self, defaults: ReadingConfig) -> ReadingConfig:
+        """How to read this corpus, given the top-level settings."""
+        shared = {name: getattr(defaults, name) for name in ReadingConfig.model_fields}
+        own = {name: getattr(self, name) for name in LayoutConfig.model_fields}
+        return ReadingConfig(**shared | {k: v for k, v in own.items() if v not in (None, ())})
+
+
+class CleaningConfig(Settings):
+    """Which training pairs to drop. Validation and test sets are never cleaned."""
+
+    empty: bool = True
+    """Drop pairs with a blank side."""
+    max_ratio: float | None = Field(3.0, gt=1)
+    """Drop pairs with one side this many times the other's length; none keeps them."""
+    copies: bool = True
+    """Drop pairs whose target is a copy of the source."""
+    duplicates: bool = True
+    """Keep only the first of identical pairs."""
+    overlap: bool = True
+    """Drop pairs whose source stands in the validation set or in an --exclude corpus."""
+
+
+class FilteringConfig(ReadingConfig):
+    """How corpora are read, and which of their pairs are kept."""
+
+    max_length: int | None = Field(256, ge=1)
+    """Drop training pairs with more tokens than this on a side; none keeps them."""
+    exclude: tuple[Files, ...] = Field(
+        (), json_schema_extra={"action": "append", "metavar": "FILE"}
+    )
+    """A corpus, such as a test set, whose sources must stay out of training. May be repeated."""
+    clean: CleaningConfig = CleaningConfig()
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _one_corpus_or_several(cls, value: Any) -> Any:
+        value = _paths_as_text(value)
+        flat = isinstance(value, list) and value and all(isinstance(one, str) for one in value)
+        return [value] if flat else value
 
 
 class TokenizerConfig(Settings):
     """How text becomes tokens."""
 
-    vocabulary_size: int = Field(8000, ge=1)
+    kind: Literal["bpe", "unigram", "word", "character"] = "bpe"
+    """The kind of tokenizer to learn. All but word can spell any text."""
+    vocabulary_size: int = Field(8000, ge=8)
     """The most pieces to learn."""
+    joint: bool = True
+    """Learn one tokenizer for both sides, rather than one for each."""
+    files: Files = Field((), json_schema_extra={"metavar": "FILE"})
+    """Your own SentencePiece model, or one for each side. Nothing is learned then."""
+
+    @model_validator(mode="after")
+    def _room_for_bytes(self) -> Self:
+        if self.kind != "word" and self.vocabulary_size < _SMALLEST_VOCABULARY:
+            raise ValueError(
+                f"--tokenizer.vocabulary-size {self.vocabulary_size} leaves no room beside the "
+                f"256 pieces for bytes. The nearest valid value is {_SMALLEST_VOCABULARY}."
+            )
+        return self
 
 
-class DataConfig(Settings):
+class DataConfig(FilteringConfig):
     """What to train on. These are top-level settings of a run."""
 
-    train: tuple[str, ...] = ()
+    train: Files = Field((), json_schema_extra={"metavar": "FILE"})
     """The training corpus: two aligned files, or one file with both sides."""
-    valid: tuple[str, ...] = ()
+    valid: Files = Field((), json_schema_extra={"metavar": "FILE"})
     """The validation corpus. Without it, a sample is held out."""
+    corpora: tuple[CorpusConfig, ...] = ()
+    """Several training corpora, in place of `train`."""
+    hold_out: int = Field(1000, ge=1)
+    """The most pairs to hold out where there is no validation corpus."""
     batch_tokens: int = Field(2048, ge=8)
     """Target slots for each update, over all devices."""
     tokenizer: TokenizerConfig = TokenizerConfig()
+
+    @model_validator(mode="after")
+    def _one_list_of_corpora(self) -> Self:
+        if self.train and self.corpora:
+            raise ValueError("Give either --train or `corpora`: add that corpus to the list.")
+        return self
+
+    def training_corpora(self) -> tuple[CorpusConfig, ...]:
+        """The corpora to train on, however they were given."""
+        return (CorpusConfig(files=self.train),) if self.train else self.corpora
+
+    def map_paths(self, function: Callable[[str], str]) -> Self:
+        """A copy with `function` applied to every path or URL."""
+
+        def moved(settings: Settings, *names: str) -> dict[str, Any]:
+            return {name: tuple(map(function, getattr(settings, name))) for name in names}
+
+        changes = moved(self, "train", "valid") | {
+            "exclude": tuple(tuple(map(function, files)) for files in self.exclude),
+            "corpora": tuple(
+                corpus.model_copy(update=moved(corpus, "files", "valid")) for corpus in self.corpora
+            ),
+            "tokenizer": self.tokenizer.model_copy(update=moved(self.tokenizer, "files")),
+        }
+        return self.model_copy(update=changes)
+
+    def without_paths(self) -> dict[str, Any]:
+        """The values, as plain data, apart from where files lie."""
+        return self.model_dump(
+            mode="json",
+            exclude={
+                "train": True,
+                "valid": True,
+                "exclude": True,
+                "corpora": {"__all__": {"files", "valid"}},
+                "tokenizer": {"files"},
+            },
+        )
