@@ -1,0 +1,1 @@
+"""Models that run elsewhere. Importing this package does not import TensorFlow."""
