@@ -1,0 +1,48 @@
+"""The files of `logs/RUN`, and whose they are."""
+
+import itertools
+import logging
+from pathlib import Path
+
+from kerasmt.runs.folder import write_atomically
+from kerasmt.training.callbacks import StartEvent
+
+logger = logging.getLogger("kerasmt")
+
+RUN_ID, METRICS, CURVES = "run-id", "metrics.jsonl", "curves.png"
+EVENTS = "events.out.tfevents.*.kerasmt"
+PROJECTOR, PROJECTOR_CONFIG, PROFILES = "projector", "projector_config.pbtxt", "plugins"
+
+# The id moves last, so that a move that was cut short is taken up again.
+_OWN_FILES = (METRICS, CURVES, EVENTS, PROJECTOR_CONFIG, PROJECTOR, PROFILES, RUN_ID)
+
+
+def claim(folder: Path, run_id: str) -> None:
+    """Make `folder` this run's. Another run's logs move to `earlier-N/`; other files stay."""
+    folder.mkdir(parents=True, exist_ok=True)
+    id_file = folder / RUN_ID
+    if id_file.exists() and id_file.read_text(encoding="utf-8").strip() == run_id:
+        return
+    if files := [file for pattern in _OWN_FILES for file in folder.glob(pattern)]:
+        names = (folder / f"earlier-{number}" for number in itertools.count(1))
+        aside = next(name for name in names if not name.exists())
+        aside.mkdir()
+        for file in files:
+            file.rename(aside / file.name)
+        logger.info("%s held another run's logs. They are now in %s.", folder, aside)
+    write_atomically(id_file, run_id + "\n")
+
+
+def is_void(step: int, of_validation: bool, start: StartEvent) -> bool:
+    """Whether a report is of work that was lost, and that this invocation will do again."""
+    return step > start.step or (step == start.step and of_validation and start.validation_due)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file so that a reader sees the old content or the new, never a part."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
