@@ -27,11 +27,16 @@ class ModelConfig(Settings):
     positions: Literal["rotary", "sinusoidal"] = "rotary"
     """How the model learns of word order."""
     query_key_norm: bool = True
-    """Normalise each head's queries and keys."""
+    """Normalise each head's queries and keys in self-attention."""
     tie_embeddings: Literal["all", "target", "none"] = "all"
     """One matrix for both sides and the output, one for the target and the output, or three."""
     dropout: float = Field(0.15, ge=0, le=0.9)
     """Dropout on embeddings and sublayer outputs."""
+
+    @property
+    def head_width(self) -> int:
+        """Size of one head's queries, keys and values."""
+        return self.width // self.heads
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:

@@ -1,0 +1,47 @@
+"""The settings of translation."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from kerasmt.config.base import Settings
+
+LENGTH_MARGIN = 10
+"""Tokens that any translation may have beyond the ratio, for the sake of very short sources."""
+
+
+class DecodingConfig(Settings):
+    """How translations are searched for."""
+
+    beam: int = Field(5, ge=1, le=256)
+    """Hypotheses kept for each sentence; 1 is greedy search."""
+    length_penalty: float = Field(1.0, ge=0, le=5)
+    """A hypothesis scores its log-probability over its length to this power. More is longer."""
+    max_length_ratio: float = Field(3.0, ge=0, le=20)
+    """A translation has at most this many tokens for each source token, plus 10."""
+    no_repeat_ngram: int = Field(0, ge=0, le=100)
+    """Never repeat a run of this many tokens in a translation; 0 allows any repeat."""
+    batch_size: int = Field(64, ge=1)
+    """The most sentences decoded together. It changes speed and memory, not translations."""
+    max_source_length: int = Field(256, ge=8, le=4096)
+    """A line of more tokens than this is translated in pieces."""
+    sample: bool = False
+    """Draw each token at random from the model, instead of searching with a beam."""
+    temperature: float = Field(1.0, ge=0.001, le=100)
+    """With sampling: below 1 favours likely tokens, and above 1 unlikely ones."""
+    top_k: int = Field(0, ge=0, lt=2**31)
+    """With sampling: draw from this many of the likeliest tokens; 0 is all."""
+    top_p: float = Field(1.0, gt=0, le=1)
+    """With sampling: draw from the fewest likeliest tokens that hold this much probability."""
+    seed: int = Field(0, ge=0)
+    """With sampling: the same seed and line give the same translation."""
+
+    @model_validator(mode="after")
+    def _sampling_is_on(self) -> Self:
+        if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
+            raise ValueError("--temperature, --top-k and --top-p need --sample.")
+        return self
+
+    def length_limit(self, source_length: int) -> int:
+        """The most tokens in the translation of a source. Neither length counts END."""
+        return int(self.max_length_ratio * source_length) + LENGTH_MARGIN

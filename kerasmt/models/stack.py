@@ -1,0 +1,139 @@
+"""A stack of Transformer layers. Its masks alone make it an encoder or a decoder."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from kerasmt.config.model import ModelConfig
+from kerasmt.models.positions import Rotation, attention_bias, sinusoids
+from kerasmt.models.sublayers import (
+    CrossAttention,
+    FeedForward,
+    KeysAndValues,
+    Part,
+    SelfAttention,
+)
+
+Cache = tuple[KeysAndValues, ...]
+"""Keys and values for each layer of a stack."""
+
+
+class StackOutput(NamedTuple):
+    """A stack's results. A graph computes only those that are used."""
+
+    states: tf.Tensor
+    """[rows, length, width]"""
+    cache: Cache
+    """The cache that was given, with these tokens appended."""
+    cross_attention: tuple[tf.Tensor, ...]
+    """For each layer that attends to a memory: [rows, heads, length, source length]."""
+
+
+class Block(Part):
+    """One layer: self-attention, cross-attention if it has a memory, and feed-forward."""
+
+    def __init__(self, config: ModelConfig, has_memory: bool, **kwargs: Any) -> None:
+        super().__init__(config, **kwargs)
+        self.has_memory = has_memory
+
+    def build(self, input_shape: Any = None) -> None:
+        self.self_attention = self._part(SelfAttention, "self_attention")
+        if self.has_memory:
+            self.cross_attention = self._part(CrossAttention, "cross_attention")
+        self.feed_forward = self._part(FeedForward, "feed_forward")
+
+    def call(
+        self,
+        states: tf.Tensor,
+        bias: tf.Tensor,
+        rotation: Rotation | None = None,
+        cache: KeysAndValues | None = None,
+        memory: KeysAndValues | None = None,
+        memory_bias: tf.Tensor | None = None,
+        training: bool | None = None,
+    ) -> tuple[tf.Tensor, KeysAndValues, tf.Tensor | None]:
+        """The new states [tokens, width], the longer cache, and the weights on the memory."""
+        states, context = self.self_attention(
+            states, bias, rotation=rotation, cache=cache, training=training
+        )
+        weights = None
+        if self.has_memory:
+            states, weights = self.cross_attention(states, memory_bias, memory, training=training)
+        return self.feed_forward(states, training=training), context, weights
+
+
+class Stack(Part):
+    """Positions, `depth` layers and a final norm. With `has_memory` it attends to an encoder."""
+
+    def __init__(
+        self, config: ModelConfig, depth: int, has_memory: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(config, **kwargs)
+        self.depth = depth
+        self.has_memory = has_memory
+
+    def build(self, input_shape: Any = None) -> None:
+        self.dropout = self._dropout()
+        self.blocks = [
+            self._part(Block, f"layer{index}", has_memory=self.has_memory)
+            for index in range(self.depth)
+        ]
+        if self.config.norm == "pre":
+            self.norm = self._norm("norm", self.config.width)
+
+    def read(self, encoded: tf.Tensor) -> Cache:
+        """The memory: each layer's keys and values of an encoder's output."""
+        return tuple(block.cross_attention.read(encoded) for block in self.blocks)
+
+    def empty_cache(self, rows: tf.Tensor | int) -> Cache:
+        """A cache that holds no tokens yet."""
+        shape = [rows, self.config.heads, 0, self.config.head_width]
+        nothing = tf.zeros(shape, self.compute_dtype)
+        return (KeysAndValues(nothing, nothing),) * self.depth
+
+    def call(
+        self,
+        embedded: tf.Tensor,
+        positions: tf.Tensor,
+        visible: tf.Tensor,
+        cache: Cache | None = None,
+        memory: Cache | None = None,
+        memory_visible: tf.Tensor | None = None,
+        training: bool | None = None,
+    ) -> StackOutput:
+        """Run the layers on new tokens.
+
+        Args:
+            embedded: [rows, length, width].
+            positions: [rows, length], or a shape that broadcasts to it.
+            visible: which tokens each may see, [rows, length or 1, cached + length].
+            cache: the keys and values of earlier tokens.
+            memory: the result of `read`.
+            memory_visible: [rows, length or 1, source length].
+        """
+        rotation = None
+        if self.config.positions == "rotary":
+            rotation = Rotation.at(positions, self.config.head_width, self.compute_dtype)
+        else:
+            embedded += tf.cast(sinusoids(positions, self.config.width), self.compute_dtype)
+        bias = attention_bias(visible)
+        memory_bias = None if memory_visible is None else attention_bias(memory_visible)
+
+        states = self.dropout(tf.reshape(embedded, [-1, self.config.width]), training=training)
+        contexts, all_weights = [], []
+        for index, block in enumerate(self.blocks):
+            states, context, weights = block(
+                states,
+                bias,
+                rotation=rotation,
+                cache=cache[index] if cache else None,
+                memory=memory[index] if memory else None,
+                memory_bias=memory_bias,
+                training=training,
+            )
+            contexts.append(context)
+            all_weights += [] if weights is None else [weights]
+        if self.config.norm == "pre":
+            states = self.norm(states)
+        states = tf.ensure_shape(tf.reshape(states, tf.shape(embedded)), embedded.shape)
+        return StackOutput(states, tuple(contexts), tuple(all_weights))

@@ -1,0 +1,173 @@
+"""Attention and feed-forward sublayers, each with its norm, dropout and residual sum.
+
+States are flat here, [tokens, width] with tokens = rows * length, so that every projection and
+its gradient is one plain matrix product. Only attention needs the rows, and it takes them from
+its bias.
+"""
+
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from kerasmt.config.model import ModelConfig
+from kerasmt.models.positions import Rotation
+
+NORM_EPSILON = 1e-6
+
+
+class KeysAndValues(NamedTuple):
+    """What queries attend to. Both are [rows, heads, keys, head width]."""
+
+    keys: tf.Tensor
+    values: tf.Tensor
+
+
+class Part(keras.layers.Layer):
+    """A layer of a Transformer, which creates its sublayers and weights in `build()`.
+
+    Every sublayer is named, because the weights' paths are the checkpoint format.
+    """
+
+    def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
+        # Keras would cast the float32 attention bias down, and float16 cannot hold it.
+        super().__init__(autocast=False, **kwargs)
+        self.config = config
+
+    def _part(self, kind: type["Part"], name: str, **options: Any) -> Any:
+        part = kind(self.config, name=name, dtype=self.dtype_policy, **options)
+        part.build()
+        return part
+
+    def _dense(self, name: str, inputs: int, outputs: int) -> keras.layers.Dense:
+        dense = keras.layers.Dense(outputs, use_bias=False, name=name, dtype=self.dtype_policy)
+        dense.build((None, inputs))
+        return dense
+
+    def _norm(self, name: str, width: int) -> keras.layers.RMSNormalization:
+        """A norm that computes in float32 and returns its input's type."""
+        norm = keras.layers.RMSNormalization(
+            epsilon=NORM_EPSILON, name=name, dtype=self.dtype_policy, autocast=False
+        )
+        norm.build((None, width))
+        return norm
+
+    def _dropout(self) -> keras.layers.Dropout:
+        return keras.layers.Dropout(self.config.dropout, name="dropout", dtype=self.dtype_policy)
+
+
+class _Residual(Part):
+    def _build_residual(self) -> None:
+        self.norm = self._norm("norm", self.config.width)
+        self.dropout = self._dropout()
+
+    def _enter(self, states: tf.Tensor) -> tf.Tensor:
+        return self.norm(states) if self.config.norm == "pre" else states
+
+    def _leave(self, states: tf.Tensor, update: tf.Tensor, training: bool | None) -> tf.Tensor:
+        states += self.dropout(update, training=training)
+        return states if self.config.norm == "pre" else self.norm(states)
+
+
+class FeedForward(_Residual):
+    """Two projections with an activation between them."""
+
+    def build(self, input_shape: Any = None) -> None:
+        self._build_residual()
+        self.inner = self._dense("inner", self.config.width, self.config.feed_forward)
+        self.outer = self._dense("outer", self.config.feed_forward, self.config.width)
+
+    def call(self, states: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        activation = keras.activations.get(self.config.activation)
+        update = self.outer(activation(self.inner(self._enter(states))))
+        return self._leave(states, update, training)
+
+
+class _Attention(_Residual):
+    def _build_attention(self) -> None:
+        width = self.config.width
+        self._build_residual()
+        self.query = self._dense("query", width, width)
+        self.key = self._dense("key", width, width)
+        self.value = self._dense("value", width, width)
+        self.out = self._dense("out", width, width)
+
+    def _split_heads(self, states: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        """[tokens, width] to [rows, heads, length, head width]."""
+        heads = tf.reshape(states, [rows, -1, self.config.heads, self.config.head_width])
+        return tf.transpose(heads, [0, 2, 1, 3])
+
+    def _attend(
+        self, queries: tf.Tensor, context: KeysAndValues, bias: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The update [tokens, width], and the weights [rows, heads, queries, keys]."""
+        # Scaling first keeps the product within float16's range.
+        scores = tf.matmul(queries * self.config.head_width**-0.5, context.keys, transpose_b=True)
+        weights = tf.nn.softmax(tf.cast(scores, tf.float32) + bias)
+        mixed = tf.matmul(tf.cast(weights, queries.dtype), context.values)
+        joined = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.config.width])
+        return self.out(joined), weights
+
+
+class SelfAttention(_Attention):
+    """Attention among a row's own tokens, and to the cached ones before them."""
+
+    def build(self, input_shape: Any = None) -> None:
+        self._build_attention()
+        if self.config.query_key_norm:
+            self.query_norm = self._norm("query_norm", self.config.head_width)
+            self.key_norm = self._norm("key_norm", self.config.head_width)
+
+    def call(
+        self,
+        states: tf.Tensor,
+        bias: tf.Tensor,
+        rotation: Rotation | None = None,
+        cache: KeysAndValues | None = None,
+        training: bool | None = None,
+    ) -> tuple[tf.Tensor, KeysAndValues]:
+        """The new states, and the cache with these tokens appended."""
+        inputs, rows = self._enter(states), tf.shape(bias)[0]
+        queries, keys, values = (
+            self._split_heads(project(inputs), rows)
+            for project in (self.query, self.key, self.value)
+        )
+        if self.config.query_key_norm:
+            queries, keys = self.query_norm(queries), self.key_norm(keys)
+        if rotation is not None:
+            queries, keys = rotation.turn(queries), rotation.turn(keys)
+        if cache is not None:
+            keys = tf.concat([cache.keys, keys], axis=2)
+            values = tf.concat([cache.values, values], axis=2)
+        context = KeysAndValues(keys, values)
+        update, _ = self._attend(queries, context, bias)
+        return self._leave(states, update, training), context
+
+
+class CrossAttention(_Attention):
+    """Attention to the encoder's output.
+
+    It has no query/key norm: CTranslate2 would normalise these queries across all heads at once.
+    """
+
+    def build(self, input_shape: Any = None) -> None:
+        self._build_attention()
+
+    def read(self, encoded: tf.Tensor) -> KeysAndValues:
+        """The keys and values of the encoder's output [rows, source length, width]."""
+        flat, rows = tf.reshape(encoded, [-1, self.config.width]), tf.shape(encoded)[0]
+        return KeysAndValues(
+            self._split_heads(self.key(flat), rows), self._split_heads(self.value(flat), rows)
+        )
+
+    def call(
+        self,
+        states: tf.Tensor,
+        bias: tf.Tensor,
+        memory: KeysAndValues,
+        training: bool | None = None,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The new states, and the weights [rows, heads, target length, source length]."""
+        queries = self._split_heads(self.query(self._enter(states)), tf.shape(bias)[0])
+        update, weights = self._attend(queries, memory, bias)
+        return self._leave(states, update, training), weights

@@ -1,0 +1,149 @@
+"""The encoder-decoder Transformer."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+import tensorflow as tf
+
+from kerasmt.config.model import ModelConfig
+from kerasmt.data.tokens import PAD
+from kerasmt.errors import UserError
+from kerasmt.models.embedding import TokenEmbedding
+from kerasmt.models.positions import causal_mask, positions_in, segment_mask
+from kerasmt.models.stack import Stack, StackOutput
+
+Inputs = Mapping[str, Any]
+
+# The layers that embed the source, embed the target and score the output.
+_EMBEDDING_NAMES = {
+    "all": ("embedding", "embedding", "embedding"),
+    "target": ("source_embedding", "target_embedding", "target_embedding"),
+    "none": ("source_embedding", "target_embedding", "output_embedding"),
+}
+
+
+@keras.saving.register_keras_serializable(package="kerasmt")
+class Transformer(keras.Model):
+    """An encoder-decoder Transformer, built on construction.
+
+    Its input is a dict of int32 arrays. "source" [rows, source length] holds tokens and END, and
+    "target" [rows, target length] holds BEGIN and tokens. A row may hold several pairs, numbered
+    from 1 in "source_segments" and "target_segments", with 0 for padding. Without segments, a row
+    is one pair, padded with PAD. The output is float32 logits [rows, target length, vocabulary].
+
+    Args:
+        source_vocabulary_size: the number of source tokens.
+        target_vocabulary_size: the number of target tokens.
+        config: the architecture.
+        **kwargs: `keras.Model`'s, such as `dtype="mixed_bfloat16"`.
+    """
+
+    def __init__(
+        self,
+        source_vocabulary_size: int,
+        target_vocabulary_size: int,
+        config: ModelConfig = ModelConfig(),  # noqa: B008 (settings are frozen)
+        **kwargs: Any,
+    ) -> None:
+        if config.tie_embeddings == "all" and source_vocabulary_size != target_vocabulary_size:
+            raise UserError(
+                f"Vocabularies of {source_vocabulary_size} and {target_vocabulary_size} tokens "
+                "cannot share one embedding. Set --model.tie-embeddings to target or none."
+            )
+        super().__init__(**{"name": "transformer", **kwargs})
+        self.source_vocabulary_size = source_vocabulary_size
+        self.target_vocabulary_size = target_vocabulary_size
+        self.config = config
+        self.build()
+
+    def build(self, input_shape: Any = None) -> None:
+        if self.built:
+            return
+        config, dtype = self.config, self.dtype_policy
+        source, target, output = _EMBEDDING_NAMES[config.tie_embeddings]
+        sizes = dict.fromkeys([source, target, output], self.target_vocabulary_size)
+        sizes[source] = self.source_vocabulary_size
+        embeddings = {
+            name: TokenEmbedding(config, size, name=name, dtype=dtype)
+            for name, size in sizes.items()
+        }
+        self.source_embedding = embeddings[source]
+        self.target_embedding = embeddings[target]
+        self.output_embedding = embeddings[output]
+        self.encoder = Stack(config, config.encoder_layers, name="encoder", dtype=dtype)
+        self.decoder = Stack(
+            config, config.decoder_layers, has_memory=True, name="decoder", dtype=dtype
+        )
+        for part in (*embeddings.values(), self.encoder, self.decoder):
+            part.build()
+
+    @property
+    def source_matrix(self) -> keras.Variable:
+        """The source embeddings [source vocabulary, width]."""
+        return self.source_embedding.matrix
+
+    @property
+    def target_matrix(self) -> keras.Variable:
+        """The target embeddings [target vocabulary, width]."""
+        return self.target_embedding.matrix
+
+    @property
+    def output_matrix(self) -> keras.Variable:
+        """[target vocabulary, width]. The logits are the hidden states times its transpose."""
+        return self.output_embedding.matrix
+
+    def call(self, inputs: Inputs, training: bool | None = None) -> tf.Tensor:
+        return self.output_embedding.logits(self.hidden_states(inputs, training=training))
+
+    def hidden_states(self, inputs: Inputs, training: bool | None = None) -> tf.Tensor:
+        """The decoder's output [rows, target length, width], in the compute type."""
+        return self._run(inputs, training).states
+
+    def cross_attention(self, inputs: Inputs) -> tf.Tensor:
+        """Attention to the source [rows, target length, source length], in the last layer.
+
+        It is the mean over the heads.
+        """
+        return tf.reduce_mean(self._run(inputs, training=False).cross_attention[-1], axis=1)
+
+    def encode(
+        self, source: tf.Tensor, segments: tf.Tensor, training: bool | None = None
+    ) -> tf.Tensor:
+        """The encoder's output: two of [rows, source length] to [rows, source length, width]."""
+        return self.encoder(
+            self.source_embedding(source),
+            positions_in(segments),
+            segment_mask(segments, segments),
+            training=training,
+        ).states
+
+    def _run(self, inputs: Inputs, training: bool | None) -> StackOutput:
+        source, source_segments = _side(inputs, "source")
+        target, target_segments = _side(inputs, "target")
+        return self.decoder(
+            self.target_embedding(target),
+            positions_in(target_segments),
+            causal_mask(target_segments),
+            memory=self.decoder.read(self.encode(source, source_segments, training)),
+            memory_visible=segment_mask(target_segments, source_segments),
+            training=training,
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "source_vocabulary_size": self.source_vocabulary_size,
+            "target_vocabulary_size": self.target_vocabulary_size,
+            "config": self.config.model_dump(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        return cls(**config | {"config": ModelConfig(**config["config"])})
+
+
+def _side(inputs: Inputs, name: str) -> tuple[tf.Tensor, tf.Tensor]:
+    """One side's ids and segments."""
+    ids = tf.cast(inputs[name], tf.int32)
+    segments = inputs.get(f"{name}_segments")
+    return ids, tf.cast(tf.not_equal(ids, PAD) if segments is None else segments, tf.int32)
