@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from kerasmt.config.base import Settings
 
+MAX_BEAM = 256
+
 LENGTH_MARGIN = 10
 """Tokens that any translation may have beyond the ratio, for the sake of very short sources."""
 
@@ -13,7 +15,7 @@ LENGTH_MARGIN = 10
 class DecodingConfig(Settings):
     """How translations are searched for."""
 
-    beam: int = Field(5, ge=1, le=256)
+    beam: int = Field(5, ge=1, le=MAX_BEAM)
     """Hypotheses kept for each sentence; 1 is greedy search."""
     length_penalty: float = Field(1.0, ge=0, le=5)
     """A hypothesis scores its log-probability over its length to this power. More is longer."""

@@ -1,0 +1,189 @@
+"""Beam search, as a function of tensors that one dynamic-shape graph serves for every input."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from kerasmt.data.tokens import BEGIN, END
+from kerasmt.decoding import incremental
+from kerasmt.decoding.constraints import forbid
+from kerasmt.models.transformer import Transformer
+
+Proposer = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+"""Chooses the tokens that hypotheses may continue with.
+
+It maps log-probabilities [hypotheses, vocabulary], the index in the batch of each unfinished
+sentence, and the step, to tokens [hypotheses, choices].
+"""
+
+
+class Found(NamedTuple):
+    """Finished hypotheses, best first. An unused place scores minus infinity."""
+
+    ids: tf.Tensor
+    """[sentences, beam, longest limit]: tokens without BEGIN or END, padded with PAD."""
+    scores: tf.Tensor
+    """[sentences, beam]: log-probability / length ** length penalty, both with END."""
+
+
+class _Alive(NamedTuple):
+    """The unfinished sentences. Every tensor has one row for each."""
+
+    sentences: tf.Tensor  # Indices in the batch.
+    prefixes: tf.Tensor  # [sentences, hypotheses, step + 1], from BEGIN
+    totals: tf.Tensor  # Log-probabilities [sentences, hypotheses], best first.
+    decoder: incremental.DecoderState
+
+
+class _Candidates(NamedTuple):
+    """Hypotheses one token longer, best first. All are [sentences, candidates]."""
+
+    totals: tf.Tensor
+    parents: tf.Tensor
+    tokens: tf.Tensor
+
+
+def beam_search(
+    model: Transformer,
+    source: tf.Tensor,
+    limits: tf.Tensor,
+    beam: tf.Tensor | int,
+    length_penalty: tf.Tensor | float,
+    no_repeat_ngram: tf.Tensor | int = 0,
+    banned: tf.Tensor | tuple[int, ...] = (),
+    propose: Proposer | None = None,
+) -> Found:
+    """Search for the best translations. Call it inside a `tf.function`, without XLA.
+
+    A hypothesis finishes when its END is among the `beam` best candidates of a step, so a beam of
+    1 is greedy search. A sentence leaves the batch once `beam` hypotheses have finished and no
+    unfinished one scores better so far than the best of them. Nothing depends on other sentences.
+
+    Args:
+        model: its variables are read at each call.
+        source: tokens and END, padded with PAD, int32 [sentences, source length].
+        limits: the most tokens before END, at least 1, int32 [sentences]. There END is forced.
+        beam: hypotheses kept for each sentence.
+        length_penalty: the power of the length that divides a log-probability.
+        no_repeat_ngram: the length of the runs of tokens that may not repeat, or 0.
+        banned: tokens that no translation may hold.
+        propose: by default, each hypothesis's likeliest tokens.
+    """
+    beam, ngram = tf.convert_to_tensor(beam), tf.convert_to_tensor(no_repeat_ngram)
+    banned = tf.convert_to_tensor(banned, tf.int32)
+
+    def likeliest(allowed: tf.Tensor, sentences: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        return _best(allowed, beam + 1).indices  # One of them may be END.
+
+    def extend(step: tf.Tensor, alive: _Alive, found: Found) -> tuple[tf.Tensor, _Alive, Found]:
+        logits, decoder = incremental.advance(model, alive.decoder, alive.prefixes[:, :, -1], step)
+        log_probabilities = tf.nn.log_softmax(tf.reshape(logits, [-1, logits.shape[-1]]))
+        ending = log_probabilities[:, END]
+        with tf.control_dependencies([ending]):  # Lets `forbid` write in place.
+            allowed = forbid(
+                log_probabilities, tf.reshape(alive.prefixes, [-1, step + 1]), banned, ngram
+            )
+        tokens = (propose or likeliest)(allowed, alive.sentences, step)
+        at_limit = step >= tf.gather(limits, alive.sentences)
+        candidates = _rank(alive.totals, allowed, tokens, ending, at_limit, 2 * beam)
+
+        divisor = tf.cast(step + 1, tf.float32) ** length_penalty
+        found = _finish(found, alive, candidates, beam, divisor)
+        alive = _continue(alive._replace(decoder=decoder), candidates, beam)
+        return step + 1, _drop_finished(alive, found, divisor), found
+
+    count = tf.shape(source)[0]
+    alive = _Alive(
+        tf.range(count),
+        tf.fill([count, 1, 1], BEGIN),
+        tf.zeros([count, 1]),
+        incremental.start(model, source),
+    )
+    longest = tf.maximum(tf.reduce_max(limits), 0)
+    found = Found(tf.zeros([count, beam, longest], tf.int32), tf.fill([count, beam], -math.inf))
+    state = (tf.constant(0), alive, found)
+    return tf.while_loop(
+        lambda step, alive, found: (tf.size(alive.sentences) > 0) & (step <= longest),
+        extend,
+        state,
+        shape_invariants=tf.nest.map_structure(
+            lambda tensor: tf.TensorShape([None] * tensor.shape.rank), state
+        ),
+    )[2]
+
+
+def _best(scores: tf.Tensor, count: tf.Tensor) -> Any:
+    """The values and indices of the `count` best in each row, or of all if there are fewer."""
+    return tf.math.top_k(scores, tf.minimum(count, tf.shape(scores)[1]))
+
+
+def _pick(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """From each row of `values`, the entries at that row of `indices`."""
+    return tf.gather(values, indices, axis=1, batch_dims=1)
+
+
+def _rank(
+    totals: tf.Tensor,
+    allowed: tf.Tensor,
+    tokens: tf.Tensor,
+    ending: tf.Tensor,
+    at_limit: tf.Tensor,
+    count: tf.Tensor,
+) -> _Candidates:
+    """Each sentence's `count` best continuations. At its limit, a sentence has only endings.
+
+    `totals` is [sentences, hypotheses] and `at_limit` is [sentences]. The log-probabilities
+    `allowed`, the proposed `tokens` and END's log-probability `ending` have a row a hypothesis.
+    """
+    sentences, choices = tf.shape(totals)[0], tf.shape(tokens)[1]
+    shape, at_limit = [sentences, -1, choices], at_limit[:, None, None]
+    only_end = tf.where(tf.range(choices) > 0, -math.inf, ending[:, None])
+    gains = tf.where(
+        at_limit, tf.reshape(only_end, shape), tf.reshape(_pick(allowed, tokens), shape)
+    )
+    tokens = tf.where(at_limit, END, tf.reshape(tokens, shape))
+    best = _best(tf.reshape(totals[:, :, None] + gains, [sentences, -1]), count)
+    chosen = _pick(tf.reshape(tokens, [sentences, -1]), best.indices)
+    return _Candidates(best.values, best.indices // choices, chosen)
+
+
+def _finish(
+    found: Found, alive: _Alive, candidates: _Candidates, beam: tf.Tensor, divisor: tf.Tensor
+) -> Found:
+    """Merge those of the `beam` best candidates that end here into what has been found."""
+    totals, parents, tokens = (part[:, :beam] for part in candidates)
+    scores = tf.where(tf.equal(tokens, END), totals / divisor, -math.inf)
+    ids = _pick(alive.prefixes, parents)[:, :, 1:]
+    ids = tf.pad(ids, [[0, 0], [0, 0], [0, tf.shape(found.ids)[2] - tf.shape(ids)[2]]])
+    best = _best(tf.concat([tf.gather(found.scores, alive.sentences), scores], axis=1), beam)
+    ids = _pick(tf.concat([tf.gather(found.ids, alive.sentences), ids], axis=1), best.indices)
+    rows = alive.sentences[:, None]
+    return Found(
+        tf.tensor_scatter_nd_update(found.ids, rows, ids),
+        tf.tensor_scatter_nd_update(found.scores, rows, best.values),
+    )
+
+
+def _continue(alive: _Alive, candidates: _Candidates, beam: tf.Tensor) -> _Alive:
+    """The `beam` best candidates that do not end here."""
+    best = _best(tf.where(tf.equal(candidates.tokens, END), -math.inf, candidates.totals), beam)
+    parents, tokens = (
+        _pick(candidates.parents, best.indices),
+        _pick(candidates.tokens, best.indices),
+    )
+    prefixes = tf.concat([_pick(alive.prefixes, parents), tokens[:, :, None]], axis=2)
+    return _Alive(alive.sentences, prefixes, best.values, alive.decoder.follow(parents))
+
+
+def _drop_finished(alive: _Alive, found: Found, divisor: tf.Tensor) -> _Alive:
+    scores, leader = tf.gather(found.scores, alive.sentences), alive.totals[:, 0] / divisor
+    too_few = tf.equal(scores[:, -1], -math.inf)
+    unfinished = leader > tf.where(too_few, -math.inf, scores[:, 0])
+
+    def compact() -> _Alive:
+        rows = tf.where(unfinished)[:, 0]
+        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), alive)
+
+    return tf.cond(tf.reduce_all(unfinished), lambda: alive, compact)
