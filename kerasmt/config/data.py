@@ -75,6 +75,8 @@ class ReadingConfig(LayoutConfig):
 
     encoding: Encoding = "utf-8"
     """The text files' encoding."""
+    skip_bad_rows: bool = False
+    """Count and skip rows that cannot be split into two sides, rather than refuse the file."""
     strip_inline_codes: bool = False
     """Leave out the formatting codes inside TMX segments."""
     nfc: bool = False
@@ -112,13 +114,13 @@ class CleaningConfig(Settings):
     duplicates: bool = True
     """Keep only the first of identical pairs."""
     overlap: bool = True
-    """Drop pairs whose source stands in the validation set or in an --exclude corpus."""
+    """Drop pairs whose source stands in the validation set, ignoring case and punctuation."""
 
 
 class FilteringConfig(ReadingConfig):
     """How corpora are read, and which of their pairs are kept."""
 
-    max_length: int | None = Field(256, ge=1)
+    max_length: int | None = Field(250, ge=1)
     """Drop training pairs with more tokens than this on a side; none keeps them."""
     exclude: tuple[Files, ...] = Field(
         (), json_schema_extra={"action": "append", "metavar": "FILE"}
