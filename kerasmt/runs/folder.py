@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +61,11 @@ class RunFolder:
     def read_state(self, step: int) -> dict[str, Any]:
         """The trainer's state at a checkpoint. Raises OSError or ValueError if it is damaged."""
         state = json.loads(self.prefix(step).with_suffix(".json").read_text(encoding="utf-8"))
-        self.check_format(state["format_version"])
-        return dict(state["state"])
+        match state:
+            case {"format_version": int(version), "state": dict(values)}:
+                self.check_format(version)
+                return values
+        raise ValueError("its state has no format version")
 
     def write_state(self, step: int, state: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, "state": state})
@@ -111,14 +115,20 @@ class RunFolder:
         return chosen[:count]
 
     def keep_only(self, steps: Sequence[int]) -> None:
+        """Point at these ascending steps, and remove the other checkpoints."""
+        write_atomically(self.path / POINTER, pointer_text(steps))
+        self.discard_all_but(steps)
+
+    def discard_all_but(self, steps: Sequence[int]) -> None:
         """Remove the other checkpoints, and what interrupted saves left behind."""
-        write_atomically(self.path / POINTER, pointer_text(sorted(steps)))
         for step in set(self.steps()) - set(steps):
             self.files(step)[-1].unlink()
-        for file in sorted(self.path.rglob("*"), reverse=True):
-            name = re.match(r"ckpt-(\d+)(\.|_temp)", file.relative_to(self.path).parts[0])
-            if name and (int(name[1]) not in steps or name[2] == "_temp"):
-                file.rmdir() if file.is_dir() else file.unlink()
+        for file in self.path.iterdir():
+            name = re.match(r"ckpt-(\d+)(\.|_temp$)", file.name)
+            if name and name[2] == "_temp":
+                shutil.rmtree(file)
+            elif name and int(name[1]) not in steps:
+                file.unlink()
 
     def rewind(self, step: int) -> list[int]:
         """Move the checkpoints after `step` into `set-aside/`, and return their steps."""

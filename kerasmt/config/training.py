@@ -1,0 +1,101 @@
+"""Settings of the training loop, the optimizer and the schedule."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from kerasmt.config.base import Settings
+from kerasmt.config.reporting import ReportConfig
+
+
+class TrainerConfig(Settings):
+    """The loop's settings, for any model. These are top-level settings of a run."""
+
+    max_steps: int | None = Field(None, ge=1)
+    """Finish after this many updates."""
+    max_epochs: int | None = Field(None, ge=1)
+    """Finish after this many passes over the data."""
+    time_limit: float | None = Field(None, gt=0, json_schema_extra={"metavar": "SECONDS"})
+    """Save and pause this long after starting. The same command goes on."""
+    valid_every: int | None = Field(None, ge=1)
+    """Validate every N steps, instead of after each epoch."""
+    log_every: int = Field(50, ge=1)
+    """Report every N steps."""
+    save_every: int | None = Field(None, ge=1)
+    """Also save every N steps. A run always saves before a validation and when it exits."""
+    save_minutes: float = Field(10, gt=0)
+    """Also save when this many minutes have passed since the last save."""
+    save_each_epoch: bool = False
+    """Also save at the end of each epoch."""
+    keep_last: int = Field(3, ge=1)
+    """How many of the latest checkpoints to keep."""
+    keep_best: int = Field(1, ge=1)
+    """How many of the best checkpoints to keep."""
+    best_metric: str = "loss"
+    """The validation figure that ranks checkpoints and drives early stopping and plateaus."""
+    best_direction: Literal["auto", "min", "max"] = "auto"
+    """Whether that figure is better low or high. auto knows the usual names."""
+    patience: int | None = Field(None, ge=1)
+    """Stop early after this many validations in a row without a gain."""
+    min_gain: float = Field(0, ge=0)
+    """An improvement counts as a gain only if it is larger than this."""
+    seed: int = Field(1, ge=0, le=2**31 - 1)
+    """Decides the first weights, the order of the data and dropout."""
+    clip_norm: float | None = Field(None, gt=0)
+    """Scale each update's gradients down to this global norm."""
+    average_decay: float | None = Field(None, gt=0, lt=1)
+    """Keep a moving average of the weights with this decay, for validation and use."""
+    micro_batch_tokens: int | None = Field(None, ge=1)
+    """The most tokens that one device takes at once. Lower saves memory; updates stay the same."""
+    max_skipped_steps: int = Field(10, ge=1)
+    """Give up after this many non-finite gradients in a row."""
+    jit_compile: bool = True
+    """Compile the step with XLA."""
+    report: ReportConfig = ReportConfig()
+
+
+class OptimizerConfig(Settings):
+    """The optimizer. Biases and norms are never decayed."""
+
+    name: str = "muon"
+    """muon, adamw, or any other Keras optimizer."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The peak rate. By default the preset's for this optimizer."""
+    weight_decay: float = Field(0.1, ge=0)
+    """Decoupled decay: each step shrinks a matrix by this times the rate."""
+    decay_embeddings: bool = False
+    """Decay the embedding and output matrices too."""
+    beta_1: float = Field(0.9, ge=0, lt=1)
+    """Adam's decay of the first moment."""
+    beta_2: float = Field(0.98, ge=0, lt=1)
+    """Adam's decay of the second moment."""
+    adam_rate_ratio: float = Field(0.1, gt=0)
+    """Muon leaves embeddings and norms to Adam, at this share of its own rate."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """More arguments for the Keras optimizer, such as '{momentum: 0.9}'."""
+
+    @field_validator("name")
+    @classmethod
+    def _ignore_case(cls, name: str) -> str:
+        return name.lower()
+
+
+class ScheduleConfig(Settings):
+    """The learning rate over time. Every kind starts with a linear warm-up."""
+
+    kind: Literal["wsd", "inverse_sqrt", "cosine", "linear", "plateau"] = "wsd"
+    """wsd is warm-up, stable, decay; plateau lowers the rate when validation stalls."""
+    warmup_steps: int = Field(150, ge=0)
+    """Length of the warm-up. It shrinks to a fifth of a short run."""
+    steps: int | None = Field(None, ge=1)
+    """Pin the schedule's length. By default it follows the step or epoch limit."""
+    decay_share: float = Field(0.7, gt=0, le=1)
+    """wsd: the share of the schedule that the decay takes."""
+    tail: Literal["linear", "cosine"] = "linear"
+    """wsd: the shape of the decay."""
+    floor: float = Field(0, ge=0, le=1)
+    """The rate that a decay ends at, as a share of the peak."""
+    plateau_factor: float = Field(0.5, gt=0, lt=1)
+    """plateau: what each reduction multiplies the rate by."""
+    plateau_patience: int = Field(2, ge=1)
+    """plateau: validations in a row without a gain that cause a reduction."""

@@ -1,0 +1,111 @@
+"""Saving and restoring a run. `RunFolder` describes the files."""
+
+import logging
+import os
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from kerasmt.config.training import TrainerConfig
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import CHECKPOINT_NAME, RunFolder
+from kerasmt.training import weights
+from kerasmt.training.state import TrainerState
+from kerasmt.training.step import Step
+
+logger = logging.getLogger("kerasmt")
+
+
+class Checkpoints:
+    """The checkpoints of one run.
+
+    Dropout's seeds are not among the variables, because they are a function of the step.
+    """
+
+    def __init__(self, folder: RunFolder, step: Step, config: TrainerConfig) -> None:
+        self.folder = folder
+        self._config = config
+        model = weights.named(step.model.weights)
+        averages = {id(weight): average for weight, average in step.average.pairs}
+        self._groups = {
+            "weights": {name: weight.value for name, weight in model.items()},
+            "average": {
+                name: averages[id(weight)]
+                for name, weight in model.items()
+                if id(weight) in averages
+            },
+            "optimizer": _optimizer_state(step.optimizer),
+        }
+        self._checkpoint = tf.train.Checkpoint(**self._groups)
+
+    def save(self, state: TrainerState) -> Path:
+        """Write a checkpoint and then rotate. Raises OSError, with the older ones intact.
+
+        The tensors are a function of the step, so a second save of a step writes only its state.
+        """
+        folder, earlier = self.folder, self.folder.steps()
+        try:
+            folder.write_state(state.step, state.model_dump())
+            if state.step not in earlier:
+                self._write_tensors(state.step)
+        except OSError:
+            folder.discard_all_but(earlier)
+            raise
+        steps = folder.steps()
+        best = [step for step in state.ranking if step in steps][: self._config.keep_best]
+        folder.keep_only(sorted({*steps[-self._config.keep_last :], *best}))
+        return folder.prefix(state.step)
+
+    def _write_tensors(self, step: int) -> None:
+        # The manager rotates only by age, and that would remove the best.
+        try:
+            tf.train.CheckpointManager(
+                self._checkpoint,
+                str(self.folder.path),
+                max_to_keep=None,
+                checkpoint_name=CHECKPOINT_NAME,
+            ).save(step)
+        except tf.errors.OpError as error:
+            raise OSError(error.message.split("}} ")[-1]) from error
+        for path in self.folder.files(step):
+            # Older checkpoints are about to go, so this one must survive a power cut.
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+    def restore_latest(self) -> TrainerState:
+        """Restore the newest checkpoint that is not damaged."""
+        latest = tf.train.latest_checkpoint(str(self.folder.path))
+        steps = self.folder.steps()
+        if latest:
+            steps = [step for step in steps if step <= int(latest.rsplit("-", 1)[1])]
+        for step in reversed(steps):
+            try:
+                return self.restore(step)
+            except (OSError, ValueError) as error:
+                logger.warning("%s is damaged (%s).", self.folder.prefix(step), error)
+        raise UserError(
+            f"Every checkpoint in {self.folder.path} is damaged. "
+            "Restore the folder from a copy, or start again under a new --name."
+        )
+
+    def restore(self, step: int) -> TrainerState:
+        """Read all of a checkpoint before changing any variable."""
+        state = TrainerState.model_validate(self.folder.read_state(step))
+        tensors = weights.read_tensors(self.folder, step, list(self._groups))
+        for group, variables in self._groups.items():
+            if found := weights.misfits(variables, tensors[group]):
+                raise UserError(
+                    f"{self.folder.prefix(step)} comes from another model, optimizer or "
+                    f"average_decay. In its {group}:\n{weights.describe(found)}"
+                )
+        for group, variables in self._groups.items():
+            weights.assign(variables, tensors[group])
+        return state
+
+
+def _optimizer_state(optimizer: keras.optimizers.Optimizer) -> dict[str, tf.Variable]:
+    named = weights.named(optimizer.variables)
+    # Keras puts the optimizer's name in front of some paths, depending on who built it.
+    prefix = optimizer.name.rstrip("0123456789").rstrip("_") + "-"
+    return {name.removeprefix(prefix): variable.value for name, variable in named.items()}

@@ -1,0 +1,152 @@
+"""The trainer's one seam, and the objective of models that predict tokens."""
+
+import abc
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasmt.training.callbacks import Sample
+from kerasmt.training.losses import LabelSmoothedCrossEntropy
+
+Batch = Any
+"""A nested structure of NumPy arrays, each with a row for each example or packed row."""
+Tensors = Mapping[str, tf.Tensor]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a validation finds beyond the loss, by using the model."""
+
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    samples: Sequence[Sample] = ()
+
+
+class Objective(abc.ABC):
+    """What to minimise and to measure. All that the trainer knows of a task comes through here."""
+
+    def prepare(self, item: Any) -> Batch:
+        """A loader's item as a batch."""
+        return tf.nest.map_structure(np.asarray, item)
+
+    def build(self, model: keras.Model, batch: Batch) -> None:  # noqa: B027
+        """Create any variables that need an example."""
+
+    @abc.abstractmethod
+    def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
+        """What the loss terms divide by, and what else to tally, such as `target_tokens`."""
+
+    @abc.abstractmethod
+    def loss(
+        self, model: keras.Model, batch: Batch, counts: Tensors, training: bool
+    ) -> tuple[tf.Tensor, Tensors]:
+        """A slice's share of its update's loss, given the whole update's counts; and metric sums.
+
+        The shares of an update's slices add up to its loss, so their gradients add up too.
+        """
+
+    @abc.abstractmethod
+    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        """Figures, `loss` among them, from the counts and metric sums of any number of updates."""
+
+    def assess(self, model: keras.Model, check: Callable[[], None]) -> Assessment:
+        """The rest of a validation. Call `check` often: it raises if the run has to stop."""
+        return Assessment()
+
+    def tokens_in_a_row(self, batch: Batch) -> int:
+        """What a row counts for against `micro_batch_tokens`."""
+        return 1
+
+    def split(self, batch: Batch, parts: int) -> list[Batch]:
+        """At most `parts` slices of one shape, filled with all-zero rows that count for nothing."""
+        size = math.ceil(row_count(batch) / parts)
+
+        def cut(array: np.ndarray, start: int) -> np.ndarray:
+            rows = array[start : start + size]
+            return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (array.ndim - 1))
+
+        return [
+            tf.nest.map_structure(lambda array, start=start: cut(array, start), batch)
+            for start in range(0, row_count(batch), size)
+        ]
+
+
+def row_count(batch: Batch) -> int:
+    return tf.nest.flatten(batch)[0].shape[0]
+
+
+def add_sums(*parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Add sums key by key, in float64."""
+    total: dict[str, Any] = {}
+    for part in parts:
+        for name, value in part.items():
+            total[name] = total.get(name, 0.0) + np.asarray(value, np.float64)
+    return total
+
+
+class TokenObjective(Objective):
+    """The fused loss, for a model with `hidden_states` and an `output_matrix`.
+
+    A batch is `(inputs, labels, weights)`, with labels and weights [rows, width].
+    """
+
+    def __init__(self, criterion: LabelSmoothedCrossEntropy) -> None:
+        self._criterion = criterion
+
+    def prepare(self, item: Any) -> Batch:
+        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(item)
+        labels = np.asarray(labels, np.int32)
+        weights = np.asarray(labels != 0 if weights is None else weights, np.float32)
+        return super().prepare((inputs, labels, weights))
+
+    def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
+        _, _, weights = batch
+        return {"target_tokens": float(weights.sum()), "target_slots": weights.size}
+
+    def loss(
+        self, model: keras.Model, batch: Batch, counts: Tensors, training: bool
+    ) -> tuple[tf.Tensor, Tensors]:
+        inputs, labels, weights = batch
+        hidden = tf.cast(model.hidden_states(inputs, training=training), model.compute_dtype)
+        tokens = self._criterion.fused(
+            tf.reshape(hidden, [-1, hidden.shape[-1]]),
+            tf.convert_to_tensor(model.output_matrix),
+            tf.reshape(labels, [-1]),
+        )
+        loss, unsmoothed, correct = (
+            tf.reduce_sum(values * tf.reshape(weights, [-1])) for values in tokens
+        )
+        loss += sum(model.losses) * tf.reduce_sum(weights)
+        reported = loss if training else unsmoothed
+        sums = {"loss": reported, "unsmoothed": unsmoothed, "correct": correct}
+        return tf.math.divide_no_nan(loss, counts["target_tokens"]), sums
+
+    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        tokens = float(sums["target_tokens"]) or math.nan
+        with np.errstate(over="ignore"):
+            perplexity = float(np.exp(sums["unsmoothed"] / tokens))
+        return {
+            "loss": float(sums["loss"] / tokens),
+            "perplexity": perplexity,
+            "accuracy": float(sums["correct"] / tokens),
+        }
+
+    def tokens_in_a_row(self, batch: Batch) -> int:
+        return batch[1].shape[1]
+
+
+def mean_token_metrics(model: keras.Model, loader: Iterable[Any]) -> dict[str, float]:
+    """Unsmoothed loss, perplexity and accuracy over all of a loader's tokens."""
+    objective = TokenObjective(LabelSmoothedCrossEntropy(smoothing=0))
+
+    @tf.function(reduce_retracing=True, autograph=False)
+    def measure(batch: Batch) -> Tensors:
+        return objective.loss(model, batch, {"target_tokens": 1.0}, training=False)[1]
+
+    batches = map(objective.prepare, loader)
+    parts = ({**objective.count(model, batch), **measure(batch)} for batch in batches)
+    return objective.summarize(add_sums(*parts))

@@ -1,0 +1,57 @@
+"""Keras optimizers from a run's settings."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from kerasmt.config.base import suggest
+from kerasmt.config.training import OptimizerConfig
+from kerasmt.errors import UserError
+
+_NOT_ALGORITHMS = ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
+
+
+def build_optimizer(
+    config: OptimizerConfig, schedule: Any, variables: Sequence[keras.Variable]
+) -> keras.optimizers.Optimizer:
+    """An optimizer that decays only the matrices among `variables`."""
+    kind = _optimizer_class(config.name)
+    arguments: dict[str, Any] = {"weight_decay": config.weight_decay}
+    if "beta_1" in inspect.signature(kind).parameters:
+        arguments |= {"beta_1": config.beta_1, "beta_2": config.beta_2}
+    if kind is keras.optimizers.Muon:
+        arguments |= {
+            "adam_beta_1": config.beta_1,
+            "adam_beta_2": config.beta_2,
+            "adam_lr_ratio": config.adam_rate_ratio,
+            # Keras decays Adam's variables at Muon's rate, not at their own.
+            "adam_weight_decay": config.weight_decay * config.adam_rate_ratio,
+            "rms_rate": None,
+        }
+    try:
+        optimizer = kind(learning_rate=schedule, **(arguments | config.options))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{kind.__name__} refuses --optimizer.options: {error}") from None
+    exempt = [variable for variable in variables if not _decays(variable, config)]
+    optimizer.exclude_from_weight_decay(var_list=exempt)
+    return optimizer
+
+
+def _decays(variable: keras.Variable, config: OptimizerConfig) -> bool:
+    return variable.ndim > 1 and (config.decay_embeddings or "embedding" not in variable.path)
+
+
+def _optimizer_class(name: str) -> type[keras.optimizers.Optimizer]:
+    known = {
+        title.lower(): kind
+        for title, kind in inspect.getmembers(keras.optimizers, inspect.isclass)
+        if issubclass(kind, keras.optimizers.Optimizer) and title not in _NOT_ALGORITHMS
+    }
+    if name not in known:
+        raise UserError(
+            f"--optimizer.name cannot be {name!r}. Keras has {', '.join(known)}."
+            + suggest(name, known)
+        )
+    return known[name]

@@ -1,0 +1,227 @@
+"""One update: gradients slice by slice, their norm, and the optimizer's step."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasmt.config.training import TrainerConfig
+from kerasmt.training.averaging import MovingAverage
+from kerasmt.training.objectives import Batch, Objective, Tensors, add_sums, row_count
+from kerasmt.training.replicas import Replicas
+
+logger = logging.getLogger("kerasmt")
+_COMPILATIONS_BEFORE_WARNING = 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What an update measured. It was skipped if `gradient_norm` is not finite."""
+
+    counts: dict[str, Any]
+    sums: dict[str, Any]
+    gradient_norm: float
+    learning_rate: float
+    compiled: bool
+
+
+class Step:
+    """The compiled functions of training and validation, and the variables between them."""
+
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: keras.optimizers.Optimizer,
+        objective: Objective,
+        config: TrainerConfig,
+        replicas: Replicas,
+    ) -> None:
+        self.model, self.optimizer = model, optimizer
+        self.intact = True
+        """False while an update is half applied, when the variables must not be saved."""
+        self._objective, self._config, self._replicas = objective, config, replicas
+        self._variables = list(model.trainable_weights)
+        self._statistics = list(model.non_trainable_weights)
+        self._seed_states = [one for one in model.variables if one.name == "seed_generator_state"]
+        self._shapes: set[tuple] = set()
+        self._loss_scale = 1.0
+        with replicas.scope():
+            if not optimizer.built:
+                optimizer.build(self._variables)
+            self._accumulators = [_accumulator(variable) for variable in self._variables]
+            self.average = MovingAverage(self._variables, config.average_decay)
+        alone = config.jit_compile and replicas.count == 1
+        self._gradients = replicas.compile(self._add_gradients, config.jit_compile)
+        self._norm = replicas.compile(self._reduce_and_measure, alone)
+        self._apply = replicas.compile(self._apply_gradients, alone)
+        # Validation is too small a share of the work to repay a compilation for each shape.
+        self._measure = replicas.compile(self._measure_slice, jit_compile=False)
+
+    def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
+        """Make update number `step + 1`, unless its gradients are not finite."""
+        known_shapes, self._loss_scale = len(self._shapes), loss_scale
+        counts = self._count(batches)
+        with self._statistics_restored() as keep_statistics:
+            results = self._accumulate(batches, counts, step)
+            norm = float(self._replicas.local(self._norm())[0]) / loss_scale
+            sums, rate = self._gather(results), 0.0
+            if math.isfinite(norm):
+                clip = min(1.0, (self._config.clip_norm or math.inf) / max(norm, 1e-30))
+                self.intact = False
+                applied = self._apply(np.float32(clip / loss_scale), np.float32(step))
+                rate = float(self._replicas.local(applied)[0])
+                keep_statistics()
+                self.intact = True
+        return Outcome(counts, sums, norm, rate, compiled=len(self._shapes) > known_shapes)
+
+    def measure(self, batches: Sequence[Batch]) -> dict[str, Any]:
+        """Counts and metric sums, without dropout or gradients."""
+        counts = self._count(batches)
+        results = [
+            self._measure(self._replicas.distribute(slices), _as_tensors(counts))
+            for slices in self._rounds(batches)
+        ]
+        return counts | self._gather(results)
+
+    def last_gradients(self) -> dict[str, np.ndarray]:
+        """The last update's gradients, unscaled and unclipped."""
+        return {
+            variable.path: self._replicas.local(accumulator)[0].numpy() / self._loss_scale
+            for variable, accumulator in zip(self._variables, self._accumulators, strict=True)
+        }
+
+    def _count(self, batches: Sequence[Batch]) -> dict[str, Any]:
+        return add_sums(*(self._objective.count(self.model, batch) for batch in batches))
+
+    def _gather(self, results: Sequence[Any]) -> dict[str, Any]:
+        local = (sums for result in results for sums in self._replicas.local(result))
+        return self._replicas.sum_over_hosts(add_sums(*local))
+
+    def _rounds(self, batches: Sequence[Batch]) -> list[list[tuple[Batch, tf.Tensor]]]:
+        """Slices with their weights, one for each replica in each round.
+
+        A replica that has no slice left repeats another's, with a weight of 0.
+        """
+        replicas, limit = self._replicas.count, self._config.micro_batch_tokens
+        slices = []
+        for batch in batches:
+            rows = row_count(batch)
+            rows_at_once = (
+                max(1, limit // self._objective.tokens_in_a_row(batch)) if limit else rows
+            )
+            parts = replicas * math.ceil(rows / (replicas * rows_at_once))
+            slices += [(part, 1.0) for part in self._objective.split(batch, parts)]
+        slices += [(slices[-1][0], 0.0)] * (-len(slices) % replicas)
+        tensors = [tf.nest.map_structure(tf.constant, weighted) for weighted in slices]
+        return [tensors[start : start + replicas] for start in range(0, len(tensors), replicas)]
+
+    def _accumulate(self, batches: Sequence[Batch], counts: dict[str, Any], step: int) -> list[Any]:
+        results, distribute = [], self._replicas.distribute
+        shared = _as_tensors(counts), np.float32(self._loss_scale)
+        for number, slices in enumerate(self._rounds(batches)):
+            self._note_shapes(slices)
+            first = number * len(slices)
+            seeds = [self._seeds(step, first + replica) for replica in range(len(slices))]
+            results.append(
+                self._gradients(distribute(slices), distribute(seeds), *shared, np.bool_(number))
+            )
+        return results
+
+    def _seeds(self, step: int, slice_number: int) -> tf.Tensor:
+        """A state for each seed generator, [generators, 2], that depends only on the position."""
+        sequence = np.random.SeedSequence([self._config.seed, step, slice_number])
+        words = sequence.generate_state(2 * len(self._seed_states)) >> 2  # Room to count up.
+        return tf.constant(words.reshape(-1, 2), tf.int32)
+
+    def _note_shapes(self, slices: Sequence[Any]) -> None:
+        shapes = tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices))
+        if shapes in self._shapes or (self._shapes and not self._config.jit_compile):
+            return
+        self._shapes.add(shapes)
+        if len(self._shapes) < _COMPILATIONS_BEFORE_WARNING:
+            logger.info("Compiling the step for batches of shape %s.", list(shapes[0]))
+        elif len(self._shapes) == _COMPILATIONS_BEFORE_WARNING:
+            logger.warning(
+                "The step has been compiled %d times, once for each new batch shape. Pad batches "
+                "to a few shapes, or switch XLA off with jit_compile=False.",
+                len(self._shapes),
+            )
+
+    @contextlib.contextmanager
+    def _statistics_restored(self) -> Iterator[Any]:
+        """Undo what forward passes do to batch norm's statistics, unless the update is made."""
+        with contextlib.ExitStack() as undo:
+            for variable in self._statistics:
+                undo.callback(variable.assign, tf.identity(variable.value))
+            yield undo.pop_all
+
+    # The functions below are traced, and run on each replica.
+
+    def _add_gradients(
+        self,
+        weighted: tuple[Batch, tf.Tensor],
+        seeds: tf.Tensor,
+        counts: Tensors,
+        loss_scale: tf.Tensor,
+        add_to_earlier: tf.Tensor,
+    ) -> Tensors:
+        batch, weight = weighted
+        for index, state in enumerate(self._seed_states):
+            state.value.assign(tf.cast(seeds[index], state.dtype))
+        with tf.GradientTape() as tape:
+            loss, sums = self._objective.loss(self.model, batch, counts, training=True)
+            scaled = loss * weight * loss_scale
+        gradients = tape.gradient(scaled, self._variables)
+        for accumulator, gradient in zip(self._accumulators, gradients, strict=True):
+            if gradient is not None:
+                earlier = tf.where(add_to_earlier, accumulator, 0.0)
+                accumulator.assign(earlier + tf.cast(tf.convert_to_tensor(gradient), tf.float32))
+        return _weighted(sums, weight)
+
+    def _reduce_and_measure(self) -> tf.Tensor:
+        gradients = [tf.convert_to_tensor(accumulator) for accumulator in self._accumulators]
+        if self._replicas.count > 1:
+            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
+            for accumulator, gradient in zip(self._accumulators, gradients, strict=True):
+                accumulator.assign(gradient)
+        return tf.linalg.global_norm(gradients)
+
+    def _apply_gradients(self, factor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        rate = tf.identity(self.optimizer.learning_rate)
+        # Every replica holds the whole sum by now, and Keras will add them up once more.
+        share = factor / self._replicas.count
+        gradients = [
+            tf.cast(accumulator * share, variable.dtype)
+            for accumulator, variable in zip(self._accumulators, self._variables, strict=True)
+        ]
+        self.optimizer.apply(gradients, self._variables)
+        self.average.update(step)
+        return rate
+
+    def _measure_slice(self, weighted: tuple[Batch, tf.Tensor], counts: Tensors) -> Tensors:
+        batch, weight = weighted
+        return _weighted(self._objective.loss(self.model, batch, counts, training=False)[1], weight)
+
+
+def _accumulator(variable: keras.Variable) -> tf.Variable:
+    """A variable that each replica keeps for itself, so that slices cause no communication."""
+    return tf.Variable(
+        tf.zeros(variable.shape),
+        trainable=False,
+        synchronization=tf.VariableSynchronization.ON_READ,
+        aggregation=tf.VariableAggregation.SUM,
+    )
+
+
+def _as_tensors(counts: dict[str, Any]) -> Tensors:
+    return {name: tf.constant(count, tf.float32) for name, count in counts.items()}
+
+
+def _weighted(sums: Tensors, weight: tf.Tensor) -> Tensors:
+    return {name: tf.cast(value, tf.float32) * weight for name, value in sums.items()}

@@ -1,0 +1,86 @@
+"""The names that variables are stored under, and reading them back."""
+
+import collections
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import RunFolder
+
+Arrays = dict[str, np.ndarray]
+_STORED_KEY = re.compile(r"(\w+)/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
+
+
+def named(variables: Sequence[keras.Variable]) -> dict[str, keras.Variable]:
+    """Variables by their paths, less the numbers in Keras's automatic names.
+
+    Those (`dense_3`) depend on what the process built before. Variables that then share a name are
+    numbered in their order. Only letters, digits, `_` and `-` remain, which TensorFlow stores as is.
+    """
+    seen: collections.Counter[str] = collections.Counter()
+    result = {}
+    for variable in variables:
+        name = re.sub(r"\W", "-", re.sub(r"_\d+(?=[_/]|$)", "", variable.path))
+        seen[name] += 1
+        result[name if seen[name] == 1 else f"{name}--{seen[name]}"] = variable
+    return result
+
+
+def read_tensors(folder: RunFolder, step: int, groups: Sequence[str]) -> dict[str, Arrays]:
+    """Arrays by group and name. Raises ValueError if the files are damaged.
+
+    TensorFlow verifies each tensor's checksum as it reads.
+    """
+    tensors: dict[str, Arrays] = {group: {} for group in groups}
+    try:
+        reader = tf.train.load_checkpoint(str(folder.prefix(step)))
+        for key in reader.get_variable_to_shape_map():
+            if (parts := _STORED_KEY.fullmatch(key)) and parts[1] in groups:
+                tensors[parts[1]][parts[2]] = reader.get_tensor(key)
+    except (tf.errors.OpError, RuntimeError, IndexError) as error:
+        raise ValueError(str(error).strip().splitlines()[0]) from error
+    return tensors
+
+
+def read_weights(folder: RunFolder, steps: Sequence[int]) -> Arrays:
+    """The weights to use a model with, the moving average if there is one, averaged over steps."""
+    total: Arrays = {}
+    for step in steps:
+        try:
+            stored = read_tensors(folder, step, ("weights", "average"))
+        except ValueError as error:
+            raise UserError(
+                f"{folder.prefix(step)} is damaged ({error}). Choose another with --checkpoint: "
+                f"the steps are {', '.join(map(str, folder.steps()))}."
+            ) from None
+        for name, array in (stored["weights"] | stored["average"]).items():
+            total[name] = total.get(name, 0) + array / len(steps)
+    return total
+
+
+def misfits(variables: Mapping[str, Any], arrays: Arrays) -> dict[str, str]:
+    """What is wrong with each name that is on one side only or has two shapes."""
+    found = {name: "the model has no such weight" for name in arrays if name not in variables}
+    for name, variable in variables.items():
+        if name not in arrays:
+            found[name] = "not in the checkpoint"
+        elif tuple(variable.shape) != arrays[name].shape:
+            found[name] = f"stored as {list(arrays[name].shape)}, needed as {list(variable.shape)}"
+    return found
+
+
+def describe(found: Mapping[str, str], most: int | None = 8) -> str:
+    """Misfits, one a line."""
+    lines = [f"  {name}: {problem}" for name, problem in sorted(found.items())]
+    rest = [f"  and {len(lines) - most} more"] if most and len(lines) > most else []
+    return "\n".join(lines[:most] + rest)
+
+
+def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
+    for name, variable in variables.items():
+        variable.assign(arrays[name])
