@@ -1,0 +1,1 @@
+"""The `example.py` of each format. Each is copied as it is, and must stand alone."""
