@@ -1,15 +1,19 @@
 """The settings of translation."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from kerasmt.config.base import Settings
+from kerasmt.config.base import Settings, validate
+from kerasmt.errors import UserError
 
 MAX_BEAM = 256
 
 LENGTH_MARGIN = 10
 """Tokens that any translation may have beyond the ratio, for the sake of very short sources."""
+
+_SAMPLING = ("sample", "temperature", "top_k", "top_p")
 
 
 class DecodingConfig(Settings):
@@ -44,6 +48,34 @@ class DecodingConfig(Settings):
             raise ValueError("--temperature, --top-k and --top-p need --sample.")
         return self
 
+    def with_options(self, options: Mapping[str, Any]) -> "DecodingConfig":
+        """These settings as the defaults for `options`, which are validated.
+
+        To ask for a beam is to ask for search, even where the defaults sample.
+        """
+        defaults = self.model_dump(include=set(DecodingConfig.model_fields))
+        if not options.get("sample", "beam" not in options):
+            defaults = {name: value for name, value in defaults.items() if name not in _SAMPLING}
+        config = validate(DecodingConfig, {**defaults, **options})
+        if config.sample and config.beam > 1 and "beam" in options:
+            raise UserError("--sample draws one translation, with no beam. Leave out --beam.")
+        return config
+
     def length_limit(self, source_length: int) -> int:
         """The most tokens in the translation of a source. Neither length counts END."""
         return int(self.max_length_ratio * source_length) + LENGTH_MARGIN
+
+
+class ModelChoice(Settings):
+    """Which weights a command uses, and the tag that it gives them."""
+
+    model: str
+    """A run's folder, such as checkpoints/RUN, or a CTranslate2 export. It may be a URL."""
+    checkpoint: str = Field(
+        "best", pattern=r"^(best|latest|\d+)$", json_schema_extra={"metavar": "best|latest|STEP"}
+    )
+    """Which of the run's checkpoints."""
+    average: int = Field(1, ge=1)
+    """Average the weights of this many: the best ones, or the last ones up to --checkpoint."""
+    tag: str | None = None
+    """The tag to put before each source, for a model that was trained with tags."""

@@ -6,21 +6,20 @@ import statistics
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
 from kerasmt.data.tokens import END
+from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.decoding.batches import in_batches
 from kerasmt.decoding.pieces import join_pieces, split_line
 from kerasmt.errors import UserError
-
-if TYPE_CHECKING:
-    from kerasmt.data.vocabulary import Vocabulary
 
 Ids = Sequence[int]
 """A sentence's tokens, without BEGIN or END."""
 
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
+_INVISIBLE = ("Cc", "Cf", "Zs")  # Unicode categories: controls, format marks and spaces.
 # Batches of long sentences or wide beams shrink, to about the memory of 50 tokens at beam 5.
 _SLOTS_FOR_EACH_SENTENCE = 256
 _WIDENINGS = 2
@@ -45,6 +44,10 @@ class Engine(Protocol):
         A hypothesis has from 1 to `config.length_limit(len(source))` tokens, and none of them is
         PAD, BEGIN or `banned`. An engine raises `UserError` for an option that it lacks.
         """
+        ...
+
+    def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
+        """The log-probability of each target token, and then of END, for one batch."""
         ...
 
 
@@ -72,7 +75,7 @@ class LineResult:
 class TextTranslator:
     """Gives each line one line: blank for a blank, and visible text for anything else."""
 
-    def __init__(self, engine: Engine, vocabulary: "Vocabulary") -> None:
+    def __init__(self, engine: Engine, vocabulary: Vocabulary) -> None:
         self.engine = engine
         self.vocabulary = vocabulary
 
@@ -169,7 +172,7 @@ def _one_line(text: str) -> str:
 
 
 def _is_visible(text: str) -> bool:
-    return any(unicodedata.category(character)[0] not in "CZ" for character in text)
+    return any(unicodedata.category(character) not in _INVISIBLE for character in text)
 
 
 def _join(pieces: Sequence[LineResult], count: int) -> LineResult:
