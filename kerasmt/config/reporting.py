@@ -47,7 +47,7 @@ class ReportConfig(Settings):
     """The Weights & Biases user or team that owns the project."""
 
     mlflow_checkpoints: bool = False
-    """Store the latest and the best checkpoint as MLflow artifacts."""
+    """Store each checkpoint, with the tokenizer and settings, as MLflow artifacts."""
 
     trackio_space: str | None = None
     """A Hugging Face Space (USER/NAME) for Trackio. Without one, Trackio stays on this machine."""

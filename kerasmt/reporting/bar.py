@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -10,7 +10,7 @@ from tqdm import tqdm
 from kerasmt.reporting.terminal import in_notebook, line_width, on_terminal
 
 _SEPARATOR = "  "
-_SHORTEST_BAR = 8
+_SHORTEST_BAR, _LONGEST_LINE = 8, 110
 
 
 def fit(fields: Sequence[str], width: int | None) -> str:
@@ -21,14 +21,29 @@ def fit(fields: Sequence[str], width: int | None) -> str:
     return _SEPARATOR.join(fields)
 
 
+def _bar_width() -> int:
+    """The terminal echoes an interrupt after the bar, and that must not wrap either."""
+    return min((line_width() or _LONGEST_LINE) - len("^C"), _LONGEST_LINE)
+
+
 class _TerminalBar(tqdm):
     """Fits the window each time it is drawn, giving up whole fields rather than wrapping."""
 
     fields: Sequence[str] = ()
 
+    @staticmethod
+    def status_printer(file: Any) -> Callable[[str], None]:
+        """tqdm's own pads to the last line's length, which wraps once the window has shrunk."""
+
+        def draw(line: str) -> None:
+            file.write("\r" + line.ljust(_bar_width()))
+            file.flush()
+
+        return draw
+
     @property
     def format_dict(self) -> Any:
-        width = line_width() or 0
+        width = _bar_width()
         gauge = "{percentage:3.0f}%|{bar}| " if self.total else ""
         room = width - len("100%|| ") - _SHORTEST_BAR if gauge else width
         if len(fit(self.fields[:3], None)) > room:

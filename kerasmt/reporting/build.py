@@ -1,5 +1,7 @@
 """The reporters that a run's settings call for."""
 
+import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from kerasmt.config.reporting import ReportConfig
@@ -10,7 +12,20 @@ from kerasmt.reporting.metrics_file import MetricsFile
 from kerasmt.reporting.profiler import Profiler
 from kerasmt.reporting.projector import Projector
 from kerasmt.reporting.reporters import Reporters
+from kerasmt.reporting.trackers.client import Client
+from kerasmt.reporting.trackers.mlflow_client import MlflowClient
+from kerasmt.reporting.trackers.tracker import Tracker
+from kerasmt.reporting.trackers.trackio_client import TrackioClient
+from kerasmt.reporting.trackers.wandb_client import WandbClient
 from kerasmt.training.callbacks import Callback
+
+logger = logging.getLogger("kerasmt")
+
+_CLIENTS: dict[str, Callable[[ReportConfig], Client]] = {
+    "wandb": WandbClient,
+    "mlflow": MlflowClient,
+    "trackio": TrackioClient,
+}
 
 
 def build_callbacks(config: ReportConfig, log_dir: Path | None) -> list[Callback]:
@@ -28,4 +43,9 @@ def build_callbacks(config: ReportConfig, log_dir: Path | None) -> list[Callback
         if config.profile_steps:
             reporters["The profiler"] = Profiler(log_dir, *config.profile_steps)
         reporters["Drawing the learning curves"] = Curves(log_dir)
+        for name in dict.fromkeys(config.trackers):
+            client = _CLIENTS[name](config)
+            reporters[client.title] = Tracker(client, log_dir, f"{name}-{config.project}")
+    elif config.trackers:
+        logger.warning("Trackers need a log folder, and this run has none. Give a log_dir.")
     return [Reporters(reporters, log_dir)]

@@ -86,7 +86,8 @@ def _panel(axes: Any, name: str, records: Records) -> None:
             title += f" (last validation: {format_figure(name, values[-1])})"
     axes.set_title(title, fontsize=11, parse_math=False)
     axes.set_xlabel("step")
-    axes.set_xlim(left=0)
+    axes.set_xlim(0, 1.03 * max(records[-1]["step"], 1))
+    axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
     axes.locator_params(nbins=5)
     axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)

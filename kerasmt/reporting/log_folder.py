@@ -10,11 +10,11 @@ from kerasmt.training.callbacks import StartEvent
 logger = logging.getLogger("kerasmt")
 
 RUN_ID, METRICS, CURVES = "run-id", "metrics.jsonl", "curves.png"
-EVENTS = "events.out.tfevents.*.kerasmt"
+EVENTS, TRACKED = "events.out.tfevents.*.kerasmt", "sent-to-*.json"
 PROJECTOR, PROJECTOR_CONFIG, PROFILES = "projector", "projector_config.pbtxt", "plugins"
 
 # The id moves last, so that a move that was cut short is taken up again.
-_OWN_FILES = (METRICS, CURVES, EVENTS, PROJECTOR_CONFIG, PROJECTOR, PROFILES, RUN_ID)
+_OWN_FILES = (METRICS, CURVES, EVENTS, PROJECTOR_CONFIG, PROJECTOR, PROFILES, TRACKED, RUN_ID)
 
 
 def claim(folder: Path, run_id: str) -> None:

@@ -1,19 +1,21 @@
 """Plain text as HTML for TensorBoard's Text dashboard, which reads everything as Markdown.
 
-Markdown passes over an HTML block without reading it, so escaping for HTML is all it takes for
-users' text to stay text. That holds with the dashboard's Markdown switch off, too.
+Markdown passes over an HTML block without reading it, so users' text stays text there, with the
+dashboard's Markdown switch on or off.
 """
 
 import html
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 _LONGEST_CELL = 2000
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def preformatted(text: str) -> str:
     """Text with its lines and alignment kept."""
-    return f"<pre>{html.escape(text)}</pre>"
+    return f"<pre>{_escape(text)}</pre>"
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -29,11 +31,13 @@ def _row(element: str, cells: Sequence[str]) -> str:
 def _cell(text: str) -> str:
     if len(text) > _LONGEST_CELL:
         text = text[:_LONGEST_CELL] + "…"
-    lines = (
-        "".join(_code_point(c) if unicodedata.category(c) in ("Cc", "Cs") else c for c in line)
-        for line in text.replace("\t", " ").split("\n")
-    )
-    return "<br>".join(map(html.escape, lines))
+    return _escape(text).replace("\n", "<br>")
+
+
+def _escape(text: str) -> str:
+    shown = _UNPRINTABLE.sub(lambda found: _code_point(found[0]), text)
+    # Markdown looks for fenced code before it looks for HTML.
+    return html.escape(shown).replace("`", "&#96;").replace("~", "&#126;")
 
 
 def visible(token: str) -> str:

@@ -1,0 +1,1 @@
+"""Experiment trackers: one callback, and a client for each service."""

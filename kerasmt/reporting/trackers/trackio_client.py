@@ -1,0 +1,48 @@
+"""Trackio."""
+
+import contextvars
+from collections.abc import Mapping
+from pathlib import Path
+
+from kerasmt.config.reporting import ReportConfig
+from kerasmt.errors import import_extra
+from kerasmt.reporting.trackers.client import TrackedRun
+from kerasmt.training.callbacks import TrainingResult
+
+
+class TrackioClient:
+    """Trackio resumes by name, so the tracked run's name ends with a part of the run's id."""
+
+    title = "Trackio"
+
+    def __init__(self, config: ReportConfig) -> None:
+        self._trackio = import_extra("trackio", "trackio", self.title)
+        self._config = config
+        # Trackio keeps its current run in a context variable. A context of our own follows us
+        # from thread to thread, and leaves a program's own run alone.
+        self._context = contextvars.Context()
+
+    def open(self, run: TrackedRun) -> bool:
+        tags = {"tags": list(self._config.tags)} if self._config.tags else {}
+        self._context.run(
+            self._trackio.init,
+            project=self._config.project,
+            name=f"{run.name}-{run.id[:6]}",
+            config={**run.settings, **tags},
+            resume="allow",
+            space_id=self._config.trackio_space,
+            private=True,
+            embed=False,  # In Colab, embedding the dashboard would give it a public address.
+            auto_log_cpu=False,
+            auto_log_gpu=False,
+        )
+        return False
+
+    def send(self, step: int, figures: Mapping[str, float]) -> None:
+        self._context.run(self._trackio.log, dict(figures), step=step)
+
+    def store(self, prefix: Path) -> None:
+        """Checkpoints do not go to Trackio."""
+
+    def close(self, result: TrainingResult) -> None:
+        self._context.run(self._trackio.finish)
