@@ -78,7 +78,6 @@ class Tokenizer:
         ]
         del model.pieces[:]
         model.pieces.extend(specials + others)
-        model.ClearField("self_test_data")
         for role, id_ in _SPECIAL_IDS.items():
             setattr(model.trainer_spec, f"{role}_id", id_)
             setattr(model.trainer_spec, f"{role}_piece", SPECIAL_PIECES[id_])

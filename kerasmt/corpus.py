@@ -1,0 +1,67 @@
+"""`kerasmt corpus`: what training would make of a corpus."""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from kerasmt.cli.command import run_command
+from kerasmt.cli.flags import parse_flags
+from kerasmt.config.base import validate
+from kerasmt.config.data import Files, FilteringConfig
+
+logger = logging.getLogger("kerasmt")
+
+
+class CorpusOptions(FilteringConfig):
+    """Read and clean a corpus as training would, and report what was kept, dropped and noticed."""
+
+    corpus: Files
+    """Two aligned files, or one file with both sides."""
+    valid: Files = Field((), json_schema_extra={"metavar": "FILE"})
+    """A validation corpus, to find the pairs that overlap with it."""
+    dump: bool = False
+    """Print each kept pair as a JSON object, and only the report's short form, on stderr."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    """Report on the corpus that the arguments name."""
+    options = validate(
+        CorpusOptions, parse_flags(CorpusOptions, arguments, "corpus", positional=("corpus",))
+    )
+    from kerasmt.data.cleaning import Verdict
+    from kerasmt.data.survey import Corpus, Survey
+
+    excluded = [Corpus(files, options).keys() for files in options.exclude]
+    valid = [Corpus(options.valid, options).keys()] if options.valid else []
+    survey = Survey(Corpus(options.corpus, options), options)
+    survey.drop_sources(excluded, Verdict.EXCLUDED)
+    survey.drop_sources(valid if options.clean.overlap else [], Verdict.OVERLAP)
+    report = survey.finish()
+
+    if options.dump:
+        for source, target, _ in survey.corpus.chosen(survey.kept):
+            _print(_one_line(json.dumps({"source": source, "target": target}, ensure_ascii=False)))
+        logger.info("%s", "\n".join(report.short()))
+    else:
+        _print("\n".join(report.full()))
+    sys.stdout.flush()
+    for warning in report.warnings():
+        logger.warning("%s", warning)
+
+
+def _one_line(text: str) -> str:
+    """Escape the characters that JSON allows raw, but at which some readers split lines."""
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return text
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+if __name__ == "__main__":
+    run_command(main, sys.argv[1:])

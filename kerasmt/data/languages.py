@@ -1,0 +1,81 @@
+"""Language codes and names, as files spell them."""
+
+import re
+from collections.abc import Sequence
+
+from kerasmt.errors import UserError
+
+_ISO_639_1 = """
+aa ab ae af ak am an ar as av ay az ba be bg bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de dv
+dz ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu gv ha he hi ho hr ht hu hy hz ia id ie
+ig ii ik io is it iu ja jv ka kg ki kj kk kl km kn ko kr ks ku kv kw ky la lb lg li ln lo lt lu lv
+mg mh mi mk ml mn mr ms mt my na nb nd ne ng nl nn no nr nv ny oc oj om or os pa pi pl ps pt qu rm
+rn ro ru rw sa sc sd se sg si sk sl sm sn so sq sr ss st su sv sw ta te tg th ti tk tl tn to tr ts
+tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu
+"""
+# Other spellings of the widely used ones. Any further language works by its exact spelling.
+_SPELLINGS = """
+af afr afrikaans; am amh amharic; ar ara arabic; be bel belarusian; bg bul bulgarian;
+bn ben bengali; ca cat catalan; cs ces cze czech čeština; cy cym welsh; da dan danish dansk;
+de deu ger german deutsch allemand alemán; el ell greek; en eng english englisch anglais inglés;
+eo epo esperanto; es spa spanish español spanisch espagnol; et est estonian; eu eus basque;
+fa fas pes persian farsi; fi fin finnish suomi; fr fra fre french français französisch francés;
+ga gle irish; gl glg galician; gu guj gujarati; ha hau hausa; he heb hebrew; hi hin hindi;
+hr hrv croatian; hu hun hungarian magyar; hy hye armenian; id ind indonesian; is isl icelandic;
+it ita italian italiano italienisch; ja jpn japanese 日本語; ka kat georgian; kk kaz kazakh;
+km khm khmer; kn kan kannada; ko kor korean 한국어; la lat latin; lt lit lithuanian;
+lv lav latvian; mk mkd macedonian; ml mal malayalam; mn mon mongolian; mr mar marathi;
+ms msa malay; mt mlt maltese; my mya burmese; ne nep nepali; nl nld dutch nederlands;
+no nor norwegian norsk; pa pan punjabi; pl pol polish polski; pt por portuguese português;
+ro ron romanian română; ru rus russian русский; si sin sinhala; sk slk slovak; sl slv slovenian;
+so som somali; sq sqi albanian; sr srp serbian; sv swe swedish svenska; sw swa swahili;
+ta tam tamil; te tel telugu; th tha thai; tl tgl tagalog; tr tur turkish türkçe;
+uk ukr ukrainian українська; ur urd urdu; vi vie vietnamese; yo yor yoruba;
+zh zho cmn chinese 中文; zu zul zulu
+"""
+_CODES = {code: code for code in _ISO_639_1.split()} | {
+    spelling: line.split()[0] for line in _SPELLINGS.split(";") for spelling in line.split()
+}
+_SUBTAG = re.compile(r"[a-z]{2}|[a-z]{4}|\d{3}")
+
+
+def subtags(name: str) -> tuple[str, ...]:
+    """A name's parts in one spelling: `en_US` and `English (US)` are both ("en", "us")."""
+    first, *rest = re.findall(r"[^\W_]+", name.casefold()) or [""]
+    return (_CODES.get(first, first), *rest)
+
+
+def is_language(name: str) -> bool:
+    """Whether this is a known language, perhaps with a script or region."""
+    first, *rest = subtags(name)
+    return first in _CODES and len(rest) <= 2 and all(map(_SUBTAG.fullmatch, rest))
+
+
+def matches(wanted: str, name: str) -> bool:
+    """Whether `name` is the wanted language or a variety of it: `en` matches `en-US`."""
+    start = subtags(wanted)
+    return subtags(name)[: len(start)] == start
+
+
+def pick(wanted: Sequence[str], names: Sequence[str], file: str) -> tuple[int, int]:
+    """The indices in `names` of the two wanted languages. An exact match beats varieties."""
+    listed = ", ".join(name for name in names if name)
+    chosen = []
+    for language in wanted:
+        near = [index for index, name in enumerate(names) if matches(language, name)]
+        found = [index for index in near if subtags(names[index]) == subtags(language)] or near
+        if not found:
+            raise UserError(
+                f"{file} has no language {language}. Choose --languages from: {listed}."
+            )
+        if len(found) > 1:
+            raise UserError(
+                f"In {file}, {language} could be any of: {', '.join(names[i] for i in found)}. "
+                "Name one of them in --languages, or in --columns for a table."
+            )
+        chosen.append(found[0])
+    if chosen[0] == chosen[1]:
+        raise UserError(
+            f"In {file}, both of --languages mean {names[chosen[0]]}. Choose two from: {listed}."
+        )
+    return chosen[0], chosen[1]

@@ -1,0 +1,88 @@
+"""Pairs from files in any supported format."""
+
+import importlib
+import logging
+import unicodedata
+from collections.abc import Iterator, Sequence
+from os import PathLike
+
+from kerasmt.config.data import ReadingConfig
+from kerasmt.data.files import plain_name
+from kerasmt.data.readers.base import Pair, Reading
+from kerasmt.errors import UserError
+
+__all__ = ["Pair", "Reading", "corpus_format", "read", "read_pairs"]
+
+logger = logging.getLogger("kerasmt")
+
+_FORMATS = {
+    ".tsv": "tsv",
+    ".csv": "csv",
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".tmx": "tmx",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+_UNSUPPORTED = (".xls", ".ods", ".xlf", ".xliff", ".xml", ".po", ".zip", ".tar", ".tgz", ".zst")
+# Each format's module, which has a function `read_FORMAT` and is imported when needed.
+_MODULES = {
+    "aligned": "aligned",
+    "tsv": "delimited",
+    "csv": "delimited",
+    "jsonl": "records",
+    "parquet": "records",
+    "tmx": "tmx",
+    "xlsx": "workbook",
+}
+
+
+def read_pairs(
+    files: Sequence[str | PathLike[str]], options: ReadingConfig | None = None
+) -> Iterator[Pair]:
+    """Every pair of a corpus, uncleaned: two aligned files, or one file with both sides.
+
+    Input that cannot be read without doubt raises a `UserError`. What holds text but gives no
+    pair, such as a TMX unit in other languages, is counted in a warning.
+    """
+    reading = Reading(tuple(map(str, files)), options or ReadingConfig())
+    yield from read(reading)
+    for sentence in reading.skipped():
+        logger.warning("%s: %s", reading.name, sentence)
+
+
+def read(reading: Reading) -> Iterator[Pair]:
+    """The pairs of a corpus, leaving the notes on it in `reading`."""
+    kind = corpus_format(reading.files, reading.options)
+    reading.languages = reading.options.languages or reading.languages
+    module = importlib.import_module(f"{__name__}.{_MODULES[kind]}")
+    pairs: Iterator[Pair] = getattr(module, f"read_{kind}")(reading)
+    return map(_composed, pairs) if reading.options.nfc else pairs
+
+
+def corpus_format(files: Sequence[str], options: ReadingConfig) -> str:
+    """The format that the files are read in."""
+    if len(files) not in (1, 2):
+        raise UserError("A corpus is two aligned files, or one file with both sides.")
+    if len(files) == 1 and options.corpus_format:
+        return options.corpus_format
+    for file in files:
+        suffix = plain_name(file).suffix
+        if suffix in _UNSUPPORTED:
+            raise UserError(
+                f"{file}: {suffix} files are not read. Unpack it, or save it as TSV, CSV, JSON "
+                "Lines, TMX, Parquet or xlsx. If it is one of these, give --corpus-format."
+            )
+        if len(files) == 2 and suffix in _FORMATS:
+            raise UserError(
+                f"{file} is a {suffix} file, which holds both sides, but two files are read as "
+                "aligned plain text. Give one file, or list several under `corpora` in a --config "
+                "file. If it is plain text, rename it."
+            )
+    return "aligned" if len(files) == 2 else _FORMATS.get(plain_name(files[0]).suffix, "tsv")
+
+
+def _composed(pair: Pair) -> Pair:
+    source, target, line = pair
+    return Pair(unicodedata.normalize("NFC", source), unicodedata.normalize("NFC", target), line)

@@ -1,0 +1,132 @@
+"""Telling from column names which two columns hold the pair."""
+
+import re
+from collections.abc import Sequence
+
+from kerasmt.data import languages
+from kerasmt.data.readers.base import Reading
+from kerasmt.errors import UserError
+
+_SIDES = dict.fromkeys(
+    ("source", "src", "original", "input", "quelle", "quelltext", "ausgangstext"), "source"
+) | dict.fromkeys(
+    ("target", "tgt", "trg", "translation", "translated", "output", "reference", "ziel")
+    + ("zieltext", "übersetzung"),
+    "target",
+)
+# Words that add nothing to a name such as "source text", and alone mean a text column.
+_FILLERS = {"text", "sentence", "sentences", "segment", "string", "phrase"}
+_EXTRAS = {"id", "no", "nr", "index", "idx", "key", "number", "note", "notes", "comment", "score"}
+_EXTRAS |= {"comments", "context", "url", "date", "domain", "status", "author", "attribution"}
+# Codes that are also words. Two of them side by side are more likely a pair than a header.
+_WORDS = {"am", "an", "as", "be", "cat", "da", "dan", "fin", "he", "hi", "is", "it", "ja", "la"}
+_WORDS |= {"lit", "mal", "mar", "my", "ne", "or", "pan", "si", "sin", "so", "spa", "to", "zu"}
+
+
+def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
+    """Whether a row names columns: it has the names asked for, or two different usual ones."""
+    wanted = [column for column in reading.options.columns if not column.isdecimal()]
+    if wanted:
+        return {_plain(name) for name in wanted} <= {_plain(cell) for cell in cells}
+    meanings = {_meaning(cell, reading) for cell in cells} - {""}
+    doubtful = {languages.subtags(word)[0] for word in _WORDS & set(map(_plain, cells))}
+    asked = {languages.subtags(language)[0] for language in reading.options.languages}
+    return len(meanings) >= 2 and bool(meanings - (doubtful - asked) - {"extra"})
+
+
+def choose_columns(names: Sequence[str], reading: Reading) -> tuple[int, int]:
+    """The source's and the target's index among named columns, with a note of the choice."""
+    if reading.options.columns:
+        source, target = given_columns(names, len(names), reading)
+    else:
+        source, target = _by_meaning(names, reading)
+    found = tuple(_language(names[index]) for index in (source, target))
+    if not reading.options.languages and all(map(languages.is_language, found)):
+        reading.languages = tuple("-".join(languages.subtags(name)) for name in found)
+    reading.notes.append(f"The source is {names[source]!r} and the target {names[target]!r}.")
+    return source, target
+
+
+def given_columns(names: Sequence[str], width: int, reading: Reading) -> tuple[int, int]:
+    """The indices for `--columns`, in a table of `width` columns that may have no names."""
+    chosen = []
+    for column in reading.options.columns:
+        found = [index for index, name in enumerate(names) if name == column]
+        if not found:
+            found = [index for index, name in enumerate(names) if _plain(name) == _plain(column)]
+        if column.isdecimal() and 1 <= int(column) <= width:
+            found = [int(column) - 1]
+        if len(found) != 1:
+            problem = "has several columns named" if found else "has no column"
+            listed = f", or names from: {_listed(names)}" if names else ""
+            raise UserError(
+                f"{reading.name} {problem} {column!r}. "
+                f"--columns takes numbers from 1 to {width}{listed}."
+            )
+        chosen += found
+    if chosen[0] == chosen[1]:
+        raise UserError(f"--columns names one column of {reading.name} twice. Name two.")
+    return chosen[0], chosen[1]
+
+
+def _by_meaning(names: Sequence[str], reading: Reading) -> tuple[int, int]:
+    meanings = [_meaning(name, reading) for name in names]
+    spoken = [i for i, one in enumerate(meanings) if one not in ("", "extra", "text", *_SIDES)]
+    wanted = reading.options.languages
+    if wanted and spoken:
+        only_languages = [_language(name) if i in spoken else "" for i, name in enumerate(names)]
+        return languages.pick(wanted, only_languages, reading.name)
+    candidates = [i for i, name in enumerate(names) if name.strip() and meanings[i] != "extra"]
+    if len(spoken) < 2 and meanings.count("source") == meanings.count("target") == 1:
+        return meanings.index("source"), meanings.index("target")
+    for two in (spoken, candidates):
+        if len(two) == 2:
+            first, second = (_side(names[index]) for index in two)
+            reverse = first == "target" != second or second == "source" != first
+            return (two[1], two[0]) if reverse else (two[0], two[1])
+    option = "--languages" if len(spoken) > 2 else "--columns"
+    raise UserError(
+        f"{reading.name} does not say which two columns hold the pair. "
+        f"Give {option} SOURCE TARGET, from: {_listed(names)}."
+    )
+
+
+def _meaning(name: str, reading: Reading) -> str:
+    """A language's code, "source", "target", "text" or "extra"; or nothing for other names."""
+    if len(name) > 40 or name.rstrip().endswith((".", "!", "?", "。")):
+        return ""
+    language, words = _language(name), _words(name)
+    code, *variety = languages.subtags(language)
+    asked = any(code == languages.subtags(wanted)[0] for wanted in reading.options.languages)
+    if language in _EXTRAS and not asked:
+        return "extra"
+    if languages.is_language(language) or (asked and _is_variety(variety)):
+        return "-".join([code, *variety])
+    if words and not language:
+        return _side(name) or "text"
+    return ""
+
+
+def _is_variety(subtags: Sequence[str]) -> bool:
+    return languages.is_language("-".join(["en", *subtags]))
+
+
+def _side(name: str) -> str:
+    return next((_SIDES[word] for word in _words(name) if word in _SIDES), "")
+
+
+def _language(name: str) -> str:
+    """What is left of a name such as "Source text (en-US)" without the usual words."""
+    return "-".join(word for word in _words(name) if word not in _FILLERS and word not in _SIDES)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+def _plain(name: str) -> str:
+    return " ".join(_words(name)) or name.strip()
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(name.strip()[:40] for name in names if name.strip())

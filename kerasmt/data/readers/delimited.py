@@ -1,0 +1,111 @@
+"""TSV, which has no quoting, and CSV, which has."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from kerasmt.data.lines import LONGEST_LINE
+from kerasmt.data.readers.aligned import file_lines
+from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
+from kerasmt.data.readers.columns import looks_like_header
+from kerasmt.data.readers.tables import Row, table_pairs, usual_width
+from kerasmt.errors import UserError
+
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab"}
+# The csv module ends a row at a lone CR. A surrogate, which decoded text never has, stands in.
+_HIDDEN_CR = "\ud800"
+
+
+def read_tsv(reading: Reading) -> Iterator[Pair]:
+    """The pairs of a file with a tab between its cells. Quote marks are text."""
+    sample, lines = _open(reading)
+    cells = [cell for line in sample for cell in line.split("\t") if cell]
+    if any(cell[0] == cell[-1] == '"' and '""' in cell[1:-1] for cell in cells) or (
+        len(cells) > 2 and all(cell[0] == cell[-1] == '"' for cell in cells)
+    ):
+        reading.notes.append(
+            "Cells look quoted, but in TSV quote marks are text. If a spreadsheet added them, "
+            "give --corpus-format csv."
+        )
+    return table_pairs(enumerate((line.split("\t") for line in lines), 1), reading, "tab")
+
+
+def read_csv(reading: Reading) -> Iterator[Pair]:
+    """The pairs of a CSV file, in which a quoted cell may hold delimiters and line breaks."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    sample, lines = _open(reading)
+    delimiter = reading.options.delimiter
+    if sample and len(sample[0]) == 5 and sample[0].lower().startswith("sep="):  # Excel's hint.
+        delimiter = delimiter or sample[0][-1]
+        lines, sample = chain([""], islice(lines, 1, None)), sample[1:]
+    delimiter = delimiter or _find_delimiter(sample, reading)
+    later_cells = [cell for _, cells in _loose_rows(sample, delimiter) for cell in cells[1:]]
+    spaced = all(cell.startswith(" ") for cell in later_cells if cell)
+    rows = _rows(lines, delimiter, spaced, reading)
+    return table_pairs(rows, reading, f"{_DELIMITERS.get(delimiter, delimiter)} outside quotes")
+
+
+def _open(reading: Reading) -> tuple[list[str], Iterator[str]]:
+    """A file's first lines, and all of its lines."""
+    lines = file_lines(reading.name, reading.options.encoding)
+    sample = list(islice(lines, SAMPLE_ROWS))
+    if len(sample) == 1:
+        parts = sample[0].split("\r")
+        if any(sum(mark in part for part in parts) > 1 for mark in _DELIMITERS):
+            raise UserError(
+                f"{reading.name} seems to end its lines with CR alone, which ends no line here. "
+                "Save it with LF or CRLF line ends."
+            )
+    return sample, chain(sample, lines)
+
+
+def _rows(lines: Iterable[str], delimiter: str, spaced: bool, reading: Reading) -> Iterator[Row]:
+    reader = csv.reader(_for_csv(lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        # Where the next row starts is now unknown, so this cannot be skipped as a bad row.
+        raise UserError(
+            f"{reading.name}, line {line}: a quote mark opens a cell that does not end properly "
+            f'({error}). In CSV, write a quote mark as "" inside a quoted cell.'
+        ) from None
+
+
+def _for_csv(lines: Iterable[str]) -> Iterator[str]:
+    return (line.replace("\r", _HIDDEN_CR) + "\n" for line in lines)
+
+
+def _loose_rows(sample: list[str], delimiter: str) -> list[Row]:
+    """The sample's rows, read so that a wrong delimiter raises nothing."""
+    try:
+        rows = list(csv.reader(_for_csv(sample), delimiter=delimiter))
+    except csv.Error:
+        return []
+    return [row for row in enumerate(rows) if "".join(row[1]).strip()]
+
+
+def _find_delimiter(sample: list[str], reading: Reading) -> str:
+    """The delimiter that gives a header, or else the most even table. A tie is refused."""
+
+    def merit(delimiter: str) -> tuple[bool, float]:
+        rows = _loose_rows(sample, delimiter)
+        width = usual_width(rows)
+        if width == 1:
+            return False, 0
+        even = [cells for _, cells in rows if len(cells) == width]
+        header = any(looks_like_header(cells, reading) for _, cells in rows[:10] if cells[1:])
+        # In prose a space follows a comma or semicolon.
+        prose = sum(all(cell.startswith(" ") for cell in cells[1:]) for cells in even)
+        return header, (len(even) - prose / 2) / len(rows)
+
+    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
+    best, second, _ = sorted(merits, key=merits.__getitem__, reverse=True)
+    if merits[best] == merits[second] and merits[best][1]:
+        raise UserError(
+            f"{reading.name} could be split at each {_DELIMITERS[best]} or at each "
+            f"{_DELIMITERS[second]}. Say which with --delimiter."
+        )
+    return best

@@ -1,0 +1,90 @@
+"""JSON Lines and Parquet: records that are flat, or have a `translation` of language to text."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from kerasmt.data.files import open_file
+from kerasmt.data.readers.aligned import file_lines
+from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
+from kerasmt.data.readers.columns import choose_columns
+from kerasmt.errors import UserError, import_extra
+
+Record = tuple[int, dict[str, Any]]
+
+
+def read_jsonl(reading: Reading) -> Iterator[Pair]:
+    """The pairs of a file with a JSON object on each line."""
+    for pair in _record_pairs(_json_records(reading), reading):
+        try:
+            (pair.source + pair.target).encode()
+        except UnicodeEncodeError:
+            reading.bad_row(pair.line, "a \\u escape gives only half of a character.")
+        else:
+            yield pair
+
+
+def read_parquet(reading: Reading) -> Iterator[Pair]:
+    """The pairs of a Parquet file. Its rows count as lines."""
+    return _record_pairs(enumerate(_parquet_rows(reading.name), 1), reading)
+
+
+def _json_records(reading: Reading) -> Iterator[Record]:
+    for line, text in enumerate(file_lines(reading.name, reading.options.encoding), 1):
+        if not text.strip():
+            continue
+        try:
+            # A number stays as it is written, and a raw tab inside a string does no harm.
+            record = json.loads(text, parse_float=str, strict=False)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            reading.bad_row(line, f"this is not JSON Lines, one whole object a line ({reason}).")
+            continue
+        if isinstance(record, dict):
+            yield line, record
+        else:
+            reading.bad_row(line, "JSON Lines has one object on each line, and this is no object.")
+
+
+def _parquet_rows(file: str) -> Iterator[dict[str, Any]]:
+    arrow = import_extra("pyarrow", "parquet", f"Reading {file}")
+    parquet = import_extra("pyarrow.parquet", "parquet", f"Reading {file}")
+    with open_file(file) as stream:
+        try:
+            for batch in parquet.ParquetFile(stream).iter_batches(batch_size=4096):
+                yield from batch.to_pylist(maps_as_pydicts="strict")
+        except (arrow.ArrowException, ValueError, KeyError) as error:
+            raise UserError(f"{file} is not a sound Parquet file: {error}") from error
+
+
+def _record_pairs(records: Iterator[Record], reading: Reading) -> Iterator[Pair]:
+    sample = list(islice(records, SAMPLE_ROWS))
+    if not sample:
+        return
+    spellings: dict[str, str] = {}
+    for _, record in sample:
+        for key in _fields(record, reading):
+            spellings.setdefault(key.casefold(), key)
+    names = list(spellings.values())
+    keys = [names[index] for index in choose_columns(names, reading)]
+    for line, record in chain(sample, records):
+        fields = _fields(record, reading)
+        if keys[0] not in fields or keys[1] not in fields:
+            fields = {spellings.get(key.casefold(), key): value for key, value in fields.items()}
+        missing = [key for key in keys if key not in fields]
+        if missing and isinstance(record.get("translation"), dict):
+            reading.skip(f"records without both {keys[0]} and {keys[1]}", line)
+        elif missing:
+            reading.bad_row(line, f"there is no {missing[0]!r} here.")
+        elif pair := reading.pair(fields[keys[0]], fields[keys[1]], line):
+            yield pair
+
+
+def _fields(record: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    translation = record.get("translation")
+    if not isinstance(translation, dict):
+        return record
+    if not reading.options.columns:
+        return translation
+    return translation | {key: value for key, value in record.items() if value is not translation}

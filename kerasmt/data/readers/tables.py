@@ -1,0 +1,139 @@
+"""Pairs from rows of cells, whichever format they came from."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
+from kerasmt.data.readers.columns import choose_columns, given_columns, looks_like_header
+from kerasmt.errors import UserError
+
+Row = tuple[int, list[Any]]
+
+# How far down a header may stand, below a title and the like.
+_HEADER_DEPTH = 10
+_IDENTIFIER = re.compile(r"[\W\d_]+|[!-~]*\d[!-~]*|https?://\S+")
+
+
+class _Layout(NamedTuple):
+    source: int
+    target: int
+    width: int
+    header: list[Any] | None
+
+
+def table_pairs(rows: Iterator[Row], reading: Reading, separator: str = "") -> Iterator[Pair]:
+    """The pairs in numbered rows.
+
+    Where a `separator` split the rows, one too many or too few would put text into the wrong
+    column, so a row of another width is a bad row.
+    """
+    rows = (row for row in rows if _has_text(row[1]))
+    sample = list(islice(rows, SAMPLE_ROWS))
+    if not sample:
+        return
+    layout, body = _find_layout(sample, reading)
+    source, target, width, header = layout
+    for line, cells in chain(body, rows):
+        if len(cells) != width and separator and not _fits(cells, layout, reading):
+            reading.bad_row(line, _wrong_width(len(cells), width, separator))
+        elif cells == header:
+            reading.skip("repeats of the header", line)
+        else:
+            cells += [None] * (width - len(cells))
+            if pair := reading.pair(cells[source], cells[target], line):
+                yield pair
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of cells among the rows that have several."""
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return min(widths, key=lambda width: (-widths[width], width), default=1)
+
+
+def _find_layout(sample: list[Row], reading: Reading) -> tuple[_Layout, list[Row]]:
+    """The table's layout, and the sample's rows below any header."""
+    at = _find_header(sample, reading)
+    if at is None:
+        width = usual_width(sample)
+        return _Layout(*_unnamed_columns(sample, width, reading), width, None), sample
+    for line, _ in sample[:at]:
+        reading.skip("rows above the header", line)
+    line, header = sample[at]
+    reading.notes.append(f"Line {line} is read as a header.")
+    names = _texts(header)
+    return _Layout(*choose_columns(names, reading), len(names), header), sample[at + 1 :]
+
+
+def _find_header(sample: list[Row], reading: Reading) -> int | None:
+    options = reading.options
+    by_name = not all(column.isdecimal() for column in options.columns)
+    if options.header is False:
+        return None
+    top = [_texts(cells) for _, cells in sample[:_HEADER_DEPTH]]
+    full = next((at for at, cells in enumerate(top) if sum(map(bool, cells)) > 1), 0)
+    at = next((at for at, cells in enumerate(top) if looks_like_header(cells, reading)), None)
+    if options.header or by_name:
+        return full if at is None else at
+    if at is not None and at > full:
+        raise UserError(
+            f"{reading.name}, line {sample[at][0]}: this looks like a header, but there are rows "
+            "above it. Give --header to skip them, or --no-header to read every row as a pair."
+        )
+    return at
+
+
+def _unnamed_columns(sample: list[Row], width: int, reading: Reading) -> tuple[int, int]:
+    if width == 1:
+        raise UserError(
+            f"{reading.name} has only one column. Give two aligned files, or one file with a tab "
+            "between the sides. For another layout, see --corpus-format, --delimiter, --encoding."
+        )
+    if reading.options.columns:
+        return given_columns((), width, reading)
+    rows = [_texts(cells) for _, cells in sample if len(cells) >= width]
+    used = [index for index in range(width) if any(row[index] for row in rows)]
+    source, target, *others = used if len(used) > 1 else (0, 1)
+    for index in (source, target) if others else ():
+        if not _holds_sentences([row[index] for row in rows]):
+            raise UserError(
+                f"{reading.name} has {width} columns and no header that is recognised, and column "
+                f"{index + 1} does not hold sentences. Give --columns SOURCE TARGET, by name or "
+                f"by number from 1. It starts: {' | '.join(rows[0]):.200}"
+            )
+    if others:
+        reading.notes.append(
+            f"Of {width} columns, the source is column {source + 1} and the target {target + 1}."
+        )
+    return source, target
+
+
+def _holds_sentences(column: list[str]) -> bool:
+    """False for ids, scores and labels. The first cell may be a name that was not recognised."""
+    cells = column[1:] or column
+    labels = len(set(cells)) == 1 and len(cells) > 1 and cells[0].isalpha() and len(cells[0]) <= 3
+    few_values = len(cells) >= 20 and len(set(cells)) <= 2
+    return not (labels or few_values or all(map(_IDENTIFIER.fullmatch, filter(None, cells))))
+
+
+def _fits(cells: list[str], layout: _Layout, reading: Reading) -> bool:
+    """Whether a row of another width still leaves no doubt about its two sides."""
+    if len(cells) > layout.width:
+        return not _has_text(cells[layout.width :])
+    columns_known = layout.header is not None or bool(reading.options.columns)
+    return columns_known and len(cells) > max(layout.source, layout.target)
+
+
+def _wrong_width(found: int, width: int, separator: str) -> str:
+    cause = f"its text may hold a {separator}" if found > width else "it may be a title, or split"
+    return f"this row has {found} column{'s' * (found > 1)} where others have {width}; {cause}."
+
+
+def _has_text(cells: list[Any]) -> bool:
+    return any(cell is not None and str(cell).strip() for cell in cells)
+
+
+def _texts(cells: list[Any]) -> list[str]:
+    return ["" if cell is None else str(cell).strip() for cell in cells]

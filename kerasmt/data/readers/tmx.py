@@ -1,0 +1,112 @@
+"""Translation memories in TMX 1.1 to 1.4b."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from lxml import etree
+
+from kerasmt.data import languages
+from kerasmt.data.files import open_file
+from kerasmt.data.readers.base import Pair, Reading
+from kerasmt.errors import UserError
+
+_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+# These hold the original document's formatting. Others, such as <hi>, hold text.
+_CODES = {"bpt", "ept", "it", "ph", "ut"}
+
+
+def read_tmx(reading: Reading) -> Iterator[Pair]:
+    """The pairs of a TMX file. It is read twice, as any unit may bring a further language."""
+    wanted = _choose_languages(reading)
+    for unit in _elements(reading, "tu") if wanted else ():
+        sides: list[list[Any]] = [[], []]
+        for variant in unit.iterchildren("{*}tuv"):
+            if (language := _language(variant)) in wanted:
+                sides[wanted.index(language)] += variant.iterchildren("{*}seg")
+        if not all(sides):
+            reading.skip(f"units without both {wanted[0]} and {wanted[1]}", unit.sourceline)
+            continue
+        if len(sides[0]) + len(sides[1]) > 2:
+            reading.skip("alternative translations in a unit", unit.sourceline)
+        source, target = (_text(side[0], reading.options.strip_inline_codes) for side in sides)
+        if pair := reading.pair(source, target, unit.sourceline):
+            yield pair
+
+
+def _choose_languages(reading: Reading) -> tuple[str, ...]:
+    """The source's and the target's language as the file has them; nothing if it is empty."""
+    declared, found = "", dict[str, None]()
+    for element in _elements(reading, "header", "tu"):
+        declared = declared or element.get("srclang", "")
+        found |= dict.fromkeys(map(_language, element.iterchildren("{*}tuv")))
+    names = [name for name in found if name]
+    if not names:
+        return ()
+    if reading.options.languages:
+        source, target = languages.pick(reading.options.languages, names, reading.name)
+    elif len(names) == 2:
+        is_source = [languages.matches(declared, name) for name in names]
+        exact = languages.subtags(declared) == languages.subtags(names[1])
+        source, target = (1, 0) if exact or is_source == [False, True] else (0, 1)
+    else:
+        raise UserError(
+            f"{reading.name} has these languages: {', '.join(names)}. "
+            "A corpus needs two: give --languages SOURCE TARGET."
+        )
+    reading.languages = reading.options.languages or (names[source], names[target])
+    reading.notes.append(f"The source is {names[source]!r} and the target {names[target]!r}.")
+    return names[source], names[target]
+
+
+def _elements(reading: Reading, *tags: str) -> Iterator[Any]:
+    """The elements with these tags, each forgotten after its turn so that memory stays flat."""
+    encoding = reading.options.encoding
+    with open_file(reading.name) as stream:
+        try:
+            for _, element in etree.iterparse(
+                stream,
+                tag=[f"{{*}}{tag}" for tag in tags],
+                # XML declares its own encoding, so the default must not override it.
+                encoding=None if encoding == "utf-8" else encoding,
+                # An external entity could pull in any file. It is an error instead.
+                resolve_entities="internal",  # type: ignore[arg-type]
+                load_dtd=False,
+                no_network=True,
+                remove_comments=True,
+                remove_pis=True,
+            ):
+                yield element
+                element.clear()
+                while element.getprevious() is not None:
+                    del element.getparent()[0]
+        except (etree.XMLSyntaxError, LookupError) as error:
+            raise UserError(
+                f"{reading.name} cannot be read as TMX: {getattr(error, 'msg', error)}. It must "
+                "be well-formed XML with no external entities; see also --encoding."
+            ) from None
+
+
+def _language(variant: Any) -> str:
+    return _conventional(variant.get(_XML_LANG) or variant.get("lang") or "")
+
+
+@lru_cache(maxsize=1024)
+def _conventional(code: str) -> str:
+    """One spelling for a code that tools write in several: `EN_us` is `en-US`."""
+    first, *rest = code.strip().replace("_", "-").split("-")
+    return "-".join([first.lower(), *(p.upper() if len(p) == 2 else p.title() for p in rest)])
+
+
+def _text(element: Any, strip_codes: bool) -> str:
+    parts = [element.text or ""]
+    for child in element:
+        name = etree.QName(child).localname
+        if name not in _CODES:
+            parts.append(_text(child, strip_codes))
+        elif not strip_codes:
+            # A code with no content still marks a place, which its own markup keeps.
+            attributes = "".join(f' {key}="{value}"' for key, value in child.items())
+            parts.append(_text(child, False) or f"<{name}{attributes}/>")
+        parts.append(child.tail or "")
+    return "".join(parts)
