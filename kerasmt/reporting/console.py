@@ -28,7 +28,7 @@ class _Progress:
 
     def __init__(self, first: StepEvent, planned_steps: int | None) -> None:
         # The clock starts after the first step, which is mostly compilation.
-        self._first_step, self._planned_steps = first.step, planned_steps
+        self._first_step, self.planned_steps = first.step, planned_steps
         self._began = self._latest = time.monotonic()
         self._tokens = 0.0
         self.step, self.epoch, self.loss = first.step, first.epoch, first.loss
@@ -36,7 +36,7 @@ class _Progress:
     @property
     def total(self) -> int | None:
         """The planned steps, which can be an estimate that the run passes."""
-        return self._planned_steps and max(self._planned_steps, self.step)
+        return self.planned_steps and max(self.planned_steps, self.step)
 
     def advance(self, event: StepEvent) -> None:
         self.step, self.epoch, self._latest = event.step, event.epoch, time.monotonic()
@@ -105,6 +105,9 @@ class Console(Callback):
         self._last_validation = event.metrics
 
     def on_end(self, result: TrainingResult) -> None:
+        if self._progress is not None and result.finished:
+            # A notebook keeps the bar, and would paint it as failed if it were not full.
+            self._progress.planned_steps = result.step
         self._draw()
         if self._bar is not None:
             self._bar.close()

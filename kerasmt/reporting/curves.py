@@ -43,8 +43,13 @@ class Curves(Callback):
 
     def _draw(self) -> None:
         self._drawn_at = time.monotonic()
-        if records := read_records(self._folder):
-            replace_file(self._folder / CURVES, _picture(records, self._folder.resolve().name))
+        draw_curves(self._folder)
+
+
+def draw_curves(folder: Path) -> None:
+    """Draw a log folder's reports, if it has any."""
+    if records := read_records(folder):
+        replace_file(folder / CURVES, _picture(records, folder.resolve().name))
 
 
 def _picture(records: Records, title: str) -> bytes:
