@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from kerasmt.config.model import ModelConfig
+from kerasmt.models.dropout import HashedDropout
 from kerasmt.models.positions import Rotation
 
 NORM_EPSILON = 1e-6
@@ -52,8 +53,8 @@ class Part(keras.layers.Layer):
         norm.build((None, width))
         return norm
 
-    def _dropout(self) -> keras.layers.Dropout:
-        return keras.layers.Dropout(self.config.dropout, name="dropout", dtype=self.dtype_policy)
+    def _dropout(self) -> HashedDropout:
+        return HashedDropout(self.config.dropout, name="dropout", dtype=self.dtype_policy)
 
 
 class _Residual(Part):
