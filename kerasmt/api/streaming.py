@@ -1,9 +1,16 @@
-"""Take input in groups as it comes: many lines from a file, one from a person or a program."""
+"""What `translate` and `score` share: input taken as it comes, and results printed at once."""
 
+import json
+import math
 import queue
+import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from kerasmt.reporting.terminal import on_terminal
 
 Item = TypeVar("Item")
 
@@ -52,3 +59,29 @@ def _take(waiting: queue.Queue[Any], most: int) -> list[Any]:
         except queue.Empty:
             break
     return group
+
+
+def print_groups(groups: Iterable[list[str]], total: int | None = None) -> None:
+    """Print each group of lines at once, in UTF-8. A long job gets a bar if the screen is free."""
+    hidden = not on_terminal() or sys.stdout.isatty()
+    with tqdm(total=total, unit=" lines", delay=2, leave=False, disable=hidden) as bar:
+        for lines in groups:
+            sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+            sys.stdout.buffer.flush()
+            bar.update(len(lines))
+
+
+def json_line(record: Mapping[str, Any]) -> str:
+    """A record on one line, by any reader's idea of a line. JSON has null for an infinity."""
+    text = json.dumps(_rounded(record), ensure_ascii=False)
+    return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _rounded(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(part) for part in value]
+    if isinstance(value, float):
+        return round(value, 6) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,60 @@
+"""`kerasmt score MODEL --pairs CORPUS`: how likely the model finds each given translation."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from pydantic import Field
+
+from kerasmt.api.streaming import BATCHES_AT_ONCE, as_available, json_line, print_groups
+from kerasmt.api.translator import load_text_translator
+from kerasmt.cli.command import run_command
+from kerasmt.cli.flags import parse_flags
+from kerasmt.config.base import validate
+from kerasmt.config.data import Files, ReadingConfig
+from kerasmt.config.decoding import ModelChoice
+from kerasmt.data.readers import Pair, Reading, read, read_pairs
+from kerasmt.decoding.scoring import PairScore, score_pairs
+
+
+class _Scoring(ModelChoice):
+    pairs: Files = Field(min_length=1, json_schema_extra={"metavar": "FILE"})
+    """The pairs to score: two aligned files, or one file with both sides."""
+    by_token: bool = False
+    """Print JSON Lines with each pair, its line number, and a score for each token."""
+    length_penalty: float | None = Field(None, ge=0, le=5)
+    """Divide the log-probability by the length to this power. Unset, as the model's search does."""
+    batch_size: int | None = Field(None, ge=1)
+    """The most pairs scored together. Unset, the model's own."""
+
+
+# Flags are listed from the last base to the first.
+class ScoreConfig(ReadingConfig, _Scoring):
+    """Score given translations, one line for each pair. Closer to 0 is likelier."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = parse_flags(ScoreConfig, arguments, "score", positional=("model",))
+    config = validate(ScoreConfig, given)
+    # Reading is far faster than scoring, so a fault at the corpus's end is worth finding first.
+    total = sum(1 for _ in read(Reading(config.pairs, config)))
+    translator, defaults = load_text_translator(config.model, config.checkpoint, config.average)
+    options = config.model_dump(include={"length_penalty", "batch_size"}, exclude_none=True)
+    decoding = defaults.with_options(options)
+
+    def answer(pair: Pair, scored: PairScore) -> str:
+        if config.by_token:
+            return json_line({"line": pair.line, **pair._asdict(), **asdict(scored)})
+        return f"{scored.score:.6f}"
+
+    def answer_all(group: list[Pair]) -> list[str]:
+        texts = [(pair.source, pair.target) for pair in group]
+        scores = score_pairs(translator.engine, translator.vocabulary, texts, decoding, config.tag)
+        return list(map(answer, group, scores))
+
+    groups = as_available(read_pairs(config.pairs, config), BATCHES_AT_ONCE * decoding.batch_size)
+    print_groups(map(answer_all, groups), total)
+
+
+if __name__ == "__main__":
+    run_command(main, sys.argv[1:])
