@@ -3,30 +3,18 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from kerasmt import __version__
 from kerasmt.config.base import validate
 from kerasmt.config.decoding import LENGTH_MARGIN, DecodingConfig
+from kerasmt.config.export import SEARCH_OPTIONS, Format, Quantization
 from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import TOKENIZER
 
 DESCRIPTION = "export.json"
 FORMAT_VERSION = 1
-
-Format = Literal["ctranslate2", "savedmodel", "keras"]
-Quantization = Literal["float32", "int8"]
-
-SEARCH_OPTIONS = (
-    "beam",
-    "length_penalty",
-    "max_length_ratio",
-    "no_repeat_ngram",
-    "batch_size",
-    "max_source_length",
-)
-"""The decoding settings that an export keeps. No export samples."""
 
 
 @dataclass(frozen=True)

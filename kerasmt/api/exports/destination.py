@@ -16,6 +16,8 @@ def check_destination(output: str | Path) -> Path:
     folder = Path(output).expanduser()
     with _explaining_errors(folder):
         _refuse_if_occupied(folder)
+        if file := next((parent for parent in folder.parents if parent.is_file()), None):
+            raise UserError(f"--output {folder} cannot be made, because {file} is a file.")
     return folder
 
 

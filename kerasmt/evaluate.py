@@ -1,0 +1,94 @@
+"""`kerasmt evaluate MODEL --test CORPUS`: a model's scores on a test set."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from kerasmt.cli.command import run_command
+from kerasmt.cli.flags import parse_flags
+from kerasmt.config.base import validate
+from kerasmt.config.evaluation import EvaluationConfig
+
+_TOKEN_ROWS = {"loss": "{:.4f}", "perplexity": "{:.2f}", "accuracy": "{:.2%}"}
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
+_TITLES |= {"rouge": "ROUGE-L", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2"}
+
+
+class EvaluateConfig(EvaluationConfig):
+    """Measure a model on a test set, or compare two. Decoding options default to its own."""
+
+    as_json: bool = Field(False, alias="json")
+    """Print one JSON object instead of a table."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = parse_flags(EvaluateConfig, arguments, "evaluate", positional=("model",))
+    config = validate(EvaluateConfig, given)
+
+    from kerasmt.api.evaluation import evaluate_model
+
+    given.pop("json", None)
+    result = evaluate_model(**given)
+    text = json.dumps(result, indent=2) if config.as_json else "\n".join(_report(result))
+    sys.stdout.buffer.write(f"{text}\n".encode(errors="surrogateescape"))
+
+
+def _report(result: dict[str, Any]) -> Iterator[str]:
+    systems = {"model": result} | ({"baseline": result["baseline"]} if "baseline" in result else {})
+    for role, system in systems.items():
+        yield f"{role.capitalize()}: {_describe(system, result['sentences'])}"
+    rows = [["", *systems, "difference"]] if len(systems) > 1 else []
+    for name, layout in _TOKEN_ROWS.items():
+        if any(name in system for system in systems.values()):
+            values = [system.get(name) for system in systems.values()]
+            rows.append(
+                [name, *("-" if value is None else layout.format(value) for value in values)]
+            )
+    for name, signature in result["signatures"].items():
+        scores = [_with_margin(system, name) for system in systems.values()]
+        rows.append(
+            [_TITLES[name], *scores, _verdict(result, name) if len(systems) > 1 else signature]
+        )
+    yield ""
+    yield from _aligned(rows)
+    if len(systems) > 1:
+        yield ""
+        yield from _aligned([[_TITLES[name], one] for name, one in result["signatures"].items()])
+
+
+def _describe(system: dict[str, Any], sentences: int) -> str:
+    steps, decoding, seen = system["steps"], system["decoding"], system["seen_in_training"]
+    weights = ("mean of steps " if len(steps) > 1 else "step ") + ", ".join(map(str, steps))
+    search = "sampled" if decoding["sample"] else f"beam {decoding['beam']}"
+    overlap = "an unknown number" if seen is None else f"{seen:,} ({seen / sentences:.1%})"
+    return (
+        f"{system['model']} ({system['checkpoint']}, {weights}), {search}\n"
+        f"  Of {sentences:,} test sources, {overlap} were in its training data."
+    )
+
+
+def _with_margin(system: dict[str, Any], name: str) -> str:
+    low, high = system["intervals"][name]
+    return f"{system[name]:.2f} ± {(high - low) / 2:.2f}"
+
+
+def _verdict(result: dict[str, Any], name: str) -> str:
+    difference = result[name] - result["baseline"][name]
+    verdict = "not significant"
+    if result["significant"][name]:
+        verdict = "significantly " + ("better" if (difference > 0) != (name == "ter") else "worse")
+    return f"{difference:+.2f}, {verdict} (p = {result['p_values'][name]:.3f})"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    columns = range(max(map(len, rows)))
+    widths = [max(len(row[at]) for row in rows if at < len(row)) for at in columns]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+if __name__ == "__main__":
+    run_command(main, sys.argv[1:])

@@ -1,0 +1,76 @@
+import pytest
+
+from kerasmt.api.exports.destination import check_destination, staged
+from kerasmt.errors import UserError
+
+
+def contents(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+
+
+@pytest.fixture(params=["new", "empty"])
+def output(request, tmp_path):
+    if request.param == "empty":
+        (tmp_path / "out").mkdir()
+    return tmp_path / "out"
+
+
+def test_nothing_appears_until_all_is_written(output, tmp_path):
+    with staged(check_destination(output)) as stage:
+        (stage / "model.bin").write_text("weights")
+        assert not (output / "model.bin").exists()
+    assert contents(tmp_path) == ["out", "out/model.bin"]
+    (tmp_path / "usual").mkdir()
+    assert output.stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (OSError, UserError)]
+)
+def test_a_failure_leaves_nothing_behind(failure, raised, output, tmp_path):
+    def write():
+        with staged(output) as stage:
+            (stage / "model.bin").write_text("half")
+            raise failure
+
+    before = contents(tmp_path)
+    with pytest.raises(raised):
+        write()
+    assert contents(tmp_path) == before
+
+
+def test_a_file_that_arrives_meanwhile_is_kept(output, tmp_path):
+    def write():
+        with staged(output) as stage:
+            (stage / "example.py").write_text("ours")
+            output.mkdir(exist_ok=True)
+            (output / "example.py").write_text("theirs")
+
+    with pytest.raises(UserError, match=r"already holds example\.py"):
+        write()
+    assert contents(tmp_path) == ["out", "out/example.py"]
+    assert (output / "example.py").read_text() == "theirs"
+
+
+def test_the_working_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inode = tmp_path.stat().st_ino
+    with staged(check_destination(".")) as stage:
+        (stage / "model.bin").touch()
+    assert (contents(tmp_path), tmp_path.stat().st_ino) == (["model.bin"], inode)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        (".", "already holds notes"),
+        ("notes", "is a file"),
+        ("notes/out", "notes is a file"),
+        ("memory://bucket/out", "local folder"),
+    ],
+)
+def test_what_is_no_new_or_empty_folder_is_refused_early(name, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes").touch()
+    with pytest.raises(UserError, match=message):
+        check_destination(name)
