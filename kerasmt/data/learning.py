@@ -58,6 +58,19 @@ def describe(bare: Vocabulary, selection: Selection, config: DataConfig) -> Voca
     )
 
 
+def carry_over(given: Vocabulary, selection: Selection, config: DataConfig) -> Vocabulary:
+    """An existing model's vocabulary, with the same ids, for corpora that may be new to it."""
+    languages = () if given.tags else describe(given, selection, config).languages
+    return Vocabulary(
+        given.source,
+        given.target,
+        languages=languages or given.languages,
+        tags=given.tag_languages,
+        untagged=given.untagged,
+        nfc=given.nfc or config.nfc,
+    )
+
+
 def _sample(selection: Selection) -> list[np.ndarray]:
     """A mask for each corpus. Each gets an equal allowance, so a small one is not drowned."""
     masks = []

@@ -7,11 +7,12 @@ the files.
 import logging
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import groupby
 
 import numpy as np
 
 from kerasmt.config.data import DataConfig, FilteringConfig, ReadingConfig
-from kerasmt.data import learning, mixing
+from kerasmt.data import learning, mixing, summary
 from kerasmt.data.cache import cache_key, cached
 from kerasmt.data.encoding import Store, write_store
 from kerasmt.data.files import fingerprint
@@ -22,17 +23,17 @@ from kerasmt.data.readers.aligned import named_languages
 from kerasmt.data.report import Report
 from kerasmt.data.selection import Selection, ValidPair, nothing_left, write_selection
 from kerasmt.data.survey import Corpus
-from kerasmt.data.tokenizer import Tokenizer
 from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 
 logger = logging.getLogger("kerasmt")
 
+Ids = list[list[int]]
+
 # Raise this whenever a change to reading, cleaning or encoding makes cached entries wrong.
 _CACHE_VERSION = 1
 # Attention's memory grows with the square of a row's width, so the validation loss has a limit.
 _LONGEST_VALIDATED = 1023
-_POOR_COVERAGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class PreparedData:
     valid_pairs: list[ValidPair]
     report: Report
     _store: Store
+    _quotas: list[int]
 
     @property
     def source_frequencies(self) -> np.ndarray:
@@ -67,7 +69,7 @@ class PreparedData:
             self._store.target,
             self.vocabulary,
             sizes=[corpus.kept for corpus in self.report.corpora],
-            quotas=self._quotas(),
+            quotas=self._quotas,
             batch_tokens=self.config.batch_tokens,
             seed=seed,
         )
@@ -76,26 +78,12 @@ class PreparedData:
         """The validation batches, the same each time."""
         limit = self.config.max_length
         return SequenceLoader.from_ids(
-            *self._valid_ids(),
+            *_valid_ids(self.valid_pairs, self.vocabulary),
             self.vocabulary,
             batch_tokens=self.config.batch_tokens,
             max_length=None if limit is None else max(limit, _LONGEST_VALIDATED),
             shuffle=False,
         )
-
-    def _quotas(self) -> list[int]:
-        weights = [corpus.weight for corpus in self.config.training_corpora()]
-        return mixing.quotas([corpus.kept for corpus in self.report.corpora], weights)
-
-    def _valid_ids(self) -> tuple[list[list[int]], list[list[int]]]:
-        sources, targets, tags = zip(*self.valid_pairs, strict=True)
-        # Without their tags first, as those may differ from pair to pair.
-        skip = len(self.vocabulary.tag_ids(tags[0]))
-        plain = self.vocabulary.encode_source(sources, tags[0])
-        tagged = [
-            self.vocabulary.tag_ids(t) + ids[skip:] for t, ids in zip(tags, plain, strict=True)
-        ]
-        return tagged, self.vocabulary.encode_target(targets)
 
 
 def fingerprints(config: DataConfig) -> dict[str, str]:
@@ -130,12 +118,19 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
     selection = Selection.load(folder, corpora)
     if vocabulary is None:
         vocabulary = learning.describe(bare or _learned(key, selection, config), selection, config)
+    else:
+        vocabulary = learning.carry_over(vocabulary, selection, config)
     store = _encoded(key, selection, vocabulary, config)
 
-    data = PreparedData(
-        config, vocabulary, valid or selection.held_out, Report(selection.reports), store
-    )
-    _summarise(data, held_out=not valid)
+    reports, valid_pairs = selection.reports, valid or selection.held_out
+    quotas = mixing.quotas([one.kept for one in reports], [one.weight for one in settings])
+    lines = [
+        *summary.mixture_lines(reports, quotas),
+        summary.validation_line(valid_pairs, held_out=not valid),
+        summary.vocabulary_line(vocabulary, store.frequencies),
+    ]
+    data = PreparedData(config, vocabulary, valid_pairs, Report(reports, lines), store, quotas)
+    _warn(data)
     return data
 
 
@@ -196,45 +191,17 @@ def _encoded(
     return store
 
 
-def _summarise(data: PreparedData, held_out: bool) -> None:
-    """Complete the report, and log what must not be overlooked."""
-    vocabulary, summary = data.vocabulary, data.report.summary
+def _valid_ids(pairs: list[ValidPair], vocabulary: Vocabulary) -> tuple[Ids, Ids]:
+    sources: Ids = []
+    for tag, run in groupby(pairs, lambda pair: pair.tag):
+        sources += vocabulary.encode_source([pair.source for pair in run], tag)
+    return sources, vocabulary.encode_target([pair.target for pair in pairs])
+
+
+def _warn(data: PreparedData) -> None:
     for corpus in data.report.corpora:
         for warning in corpus.warnings():
             logger.warning("%s", warning)
-    if len(data.report.corpora) > 1:
-        quotas = zip(data.report.corpora, data._quotas(), strict=True)
-        shares = (
-            f"{quota:,} of {corpus.name} ({quota / corpus.kept:.2g}x)" for corpus, quota in quotas
-        )
-        summary.append(f"Pairs in an epoch: {', '.join(shares)}")
-    tags = sorted({pair.tag for pair in data.valid_pairs if pair.tag})
-    summary.append(
-        f"Validation: {len(data.valid_pairs):,} pairs{', held out' * held_out}"
-        + (f", tagged {', '.join(tags)}" if tags else "")
-    )
-    sizes = f"{len(vocabulary.source):,} source and {len(vocabulary.target):,} target pieces"
-    summary.append(
-        f"Vocabulary: {f'{len(vocabulary.source):,} joint pieces' if vocabulary.joint else sizes}; "
-        f"{data.source_frequencies.sum():,} source and {data.target_frequencies.sum():,} target tokens"
-    )
-    for side, tokenizer, counts, ids in zip(
-        ("source", "target"),
-        (vocabulary.source, vocabulary.target),
-        data._store.frequencies,
-        data._valid_ids(),
-        strict=True,
-    ):
-        valid_counts = np.bincount([id_ for one in ids for id_ in one], minlength=len(tokenizer))
-        _check_coverage(side, tokenizer, counts, valid_counts)
-
-
-def _check_coverage(side: str, tokenizer: Tokenizer, *counts: np.ndarray) -> None:
-    train, valid = (one[tokenizer.fallback_ids].sum() / max(1, one.sum()) for one in counts)
-    if max(train, valid) > _POOR_COVERAGE:
-        logger.warning(
-            "Poor tokenizer coverage of the %s: %.0f%% of its tokens in training and %.0f%% in "
-            "validation are unknown or single bytes. Check that the languages are the right ones, "
-            "or try a larger --tokenizer.vocabulary-size or another --tokenizer.kind.",
-            *(side, 100 * train, 100 * valid),
-        )
+    sources, targets = _valid_ids(data.valid_pairs, data.vocabulary)
+    summary.check_coverage("source", data.vocabulary.source, data.source_frequencies, sources)
+    summary.check_coverage("target", data.vocabulary.target, data.target_frequencies, targets)

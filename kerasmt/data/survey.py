@@ -71,8 +71,8 @@ class Survey:
         self.report.read = len(self.verdicts)
         self.report.languages = reading.languages
         self.report.notes, self.report.skipped = reading.notes, reading.skipped()
-        if not self._composed:  # Text that is decomposed throughout has one form too.
-            self.report.findings.pop("decomposed", None)
+        if not self._composed and self.report.findings.pop("decomposed").count:
+            self.report.notes.append("The text is not in NFC, as typed text is; see --nfc.")
         if config.clean.duplicates:
             self._drop_duplicates()
 

@@ -7,13 +7,9 @@ from kerasmt.data import languages
 from kerasmt.data.readers.base import Reading
 from kerasmt.errors import UserError
 
-_SIDES = dict.fromkeys(
-    ("source", "src", "original", "input", "quelle", "quelltext", "ausgangstext"), "source"
-) | dict.fromkeys(
-    ("target", "tgt", "trg", "translation", "translated", "output", "reference", "ziel")
-    + ("zieltext", "übersetzung"),
-    "target",
-)
+_SOURCES = "source src original input quelle quelltext ausgangstext"
+_TARGETS = "target tgt trg translation translated output reference ziel zieltext übersetzung"
+_SIDES = dict.fromkeys(_SOURCES.split(), "source") | dict.fromkeys(_TARGETS.split(), "target")
 # Words that add nothing to a name such as "source text", and alone mean a text column.
 _FILLERS = {"text", "sentence", "sentences", "segment", "string", "phrase"}
 _EXTRAS = {"id", "no", "nr", "index", "idx", "key", "number", "note", "notes", "comment", "score"}
