@@ -1,9 +1,9 @@
 """The settings of translation."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from kerasmt.config.base import Settings, validate
 from kerasmt.errors import UserError
@@ -66,14 +66,21 @@ class DecodingConfig(Settings):
         return int(self.max_length_ratio * source_length) + LENGTH_MARGIN
 
 
+def _names_a_checkpoint(name: str) -> str:
+    if name not in ("best", "latest") and not name.isdecimal():
+        raise ValueError(f"{name!r} is no checkpoint. Give best, latest or a step's number.")
+    return name
+
+
+Checkpoint = Annotated[str, AfterValidator(_names_a_checkpoint)]
+
+
 class ModelChoice(Settings):
     """Which weights a command uses, and the tag that it gives them."""
 
     model: str
     """A run's folder, such as checkpoints/RUN, or a CTranslate2 export. It may be a URL."""
-    checkpoint: str = Field(
-        "best", pattern=r"^(best|latest|\d+)$", json_schema_extra={"metavar": "best|latest|STEP"}
-    )
+    checkpoint: Checkpoint = Field("best", json_schema_extra={"metavar": "best|latest|STEP"})
     """Which of the run's checkpoints."""
     average: int = Field(1, ge=1)
     """Average the weights of this many: the best ones, or the last ones up to --checkpoint."""

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from kerasmt.data.tokens import BEGIN, END
 from kerasmt.decoding import incremental
 from kerasmt.decoding.constraints import forbid
+from kerasmt.decoding.selection import best_of, best_tokens, pick
 from kerasmt.models.transformer import Transformer
 
 Proposer = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -53,6 +54,7 @@ def beam_search(
     length_penalty: tf.Tensor | float,
     no_repeat_ngram: tf.Tensor | int = 0,
     banned: tf.Tensor | tuple[int, ...] = (),
+    *,
     propose: Proposer | None = None,
 ) -> Found:
     """Search for the best translations. Call it inside a `tf.function`, without XLA.
@@ -75,7 +77,7 @@ def beam_search(
     banned = tf.convert_to_tensor(banned, tf.int32)
 
     def likeliest(allowed: tf.Tensor, sentences: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        return _best(allowed, beam + 1).indices  # One of them may be END.
+        return best_tokens(allowed, beam + 1)  # One of them may be END.
 
     def extend(step: tf.Tensor, alive: _Alive, found: Found) -> tuple[tf.Tensor, _Alive, Found]:
         logits, decoder = incremental.advance(model, alive.decoder, alive.prefixes[:, :, -1], step)
@@ -114,16 +116,6 @@ def beam_search(
     )[2]
 
 
-def _best(scores: tf.Tensor, count: tf.Tensor) -> Any:
-    """The values and indices of the `count` best in each row, or of all if there are fewer."""
-    return tf.math.top_k(scores, tf.minimum(count, tf.shape(scores)[1]))
-
-
-def _pick(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    """From each row of `values`, the entries at that row of `indices`."""
-    return tf.gather(values, indices, axis=1, batch_dims=1)
-
-
 def _rank(
     totals: tf.Tensor,
     allowed: tf.Tensor,
@@ -141,12 +133,12 @@ def _rank(
     shape, at_limit = [sentences, -1, choices], at_limit[:, None, None]
     only_end = tf.where(tf.range(choices) > 0, -math.inf, ending[:, None])
     gains = tf.where(
-        at_limit, tf.reshape(only_end, shape), tf.reshape(_pick(allowed, tokens), shape)
+        at_limit, tf.reshape(only_end, shape), tf.reshape(pick(allowed, tokens), shape)
     )
     tokens = tf.where(at_limit, END, tf.reshape(tokens, shape))
-    best = _best(tf.reshape(totals[:, :, None] + gains, [sentences, -1]), count)
-    chosen = _pick(tf.reshape(tokens, [sentences, -1]), best.indices)
-    return _Candidates(best.values, best.indices // choices, chosen)
+    best, order = best_of(tf.reshape(totals[:, :, None] + gains, [sentences, -1]), count)
+    chosen = pick(tf.reshape(tokens, [sentences, -1]), order)
+    return _Candidates(best, order // choices, chosen)
 
 
 def _finish(
@@ -155,26 +147,30 @@ def _finish(
     """Merge those of the `beam` best candidates that end here into what has been found."""
     totals, parents, tokens = (part[:, :beam] for part in candidates)
     scores = tf.where(tf.equal(tokens, END), totals / divisor, -math.inf)
-    ids = _pick(alive.prefixes, parents)[:, :, 1:]
+    ids = pick(alive.prefixes, parents)[:, :, 1:]
     ids = tf.pad(ids, [[0, 0], [0, 0], [0, tf.shape(found.ids)[2] - tf.shape(ids)[2]]])
-    best = _best(tf.concat([tf.gather(found.scores, alive.sentences), scores], axis=1), beam)
-    ids = _pick(tf.concat([tf.gather(found.ids, alive.sentences), ids], axis=1), best.indices)
+    best, order = best_of(
+        tf.concat([tf.gather(found.scores, alive.sentences), scores], axis=1), beam
+    )
+    ids = pick(tf.concat([tf.gather(found.ids, alive.sentences), ids], axis=1), order)
     rows = alive.sentences[:, None]
     return Found(
         tf.tensor_scatter_nd_update(found.ids, rows, ids),
-        tf.tensor_scatter_nd_update(found.scores, rows, best.values),
+        tf.tensor_scatter_nd_update(found.scores, rows, best),
     )
 
 
 def _continue(alive: _Alive, candidates: _Candidates, beam: tf.Tensor) -> _Alive:
     """The `beam` best candidates that do not end here."""
-    best = _best(tf.where(tf.equal(candidates.tokens, END), -math.inf, candidates.totals), beam)
-    parents, tokens = (
-        _pick(candidates.parents, best.indices),
-        _pick(candidates.tokens, best.indices),
+    best, order = best_of(
+        tf.where(tf.equal(candidates.tokens, END), -math.inf, candidates.totals), beam
     )
-    prefixes = tf.concat([_pick(alive.prefixes, parents), tokens[:, :, None]], axis=2)
-    return _Alive(alive.sentences, prefixes, best.values, alive.decoder.follow(parents))
+    parents, tokens = (
+        pick(candidates.parents, order),
+        pick(candidates.tokens, order),
+    )
+    prefixes = tf.concat([pick(alive.prefixes, parents), tokens[:, :, None]], axis=2)
+    return _Alive(alive.sentences, prefixes, best, alive.decoder.follow(parents))
 
 
 def _drop_finished(alive: _Alive, found: Found, divisor: tf.Tensor) -> _Alive:

@@ -76,7 +76,7 @@ class ModelEngine:
             logits = truncate(allowed / temperature, top_k, top_p)
             return draw(logits, tf.gather(seeds, sentences), step)
 
-        return beam_search(self.model, *search, propose)
+        return beam_search(self.model, *search, propose=propose)
 
     def _score_graph(self, source: tf.Tensor, target: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         logits = self.model({"source": source, "target": target}, training=False)

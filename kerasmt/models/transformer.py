@@ -139,7 +139,8 @@ class Transformer(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(**config | {"config": ModelConfig(**config["config"])})
+        arguments = dict(config)
+        return cls(config=ModelConfig(**arguments.pop("config")), **arguments)
 
 
 def _side(inputs: Inputs, name: str) -> tuple[tf.Tensor, tf.Tensor]:

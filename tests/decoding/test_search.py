@@ -10,6 +10,7 @@ from kerasmt.data.tokens import BEGIN, END, PAD, UNKNOWN
 from kerasmt.decoding import incremental
 from kerasmt.decoding.beam import beam_search
 from kerasmt.decoding.engine import ModelEngine
+from kerasmt.decoding.selection import best_tokens
 from tests.models.small import ARCHITECTURES, randomize, small_model
 
 SOURCES = [[4, 5, 6], [7], [8, 9, 10, 11, 4, 5, 6], [6, 6], [11, 10, 9, 8], [5, 4]]
@@ -113,6 +114,15 @@ def test_a_narrow_beam_equals_the_plain_algorithm(engine, options):
     config = SHORT.with_options(options)
     for source, found in zip(SOURCES, engine.search(SOURCES, config), strict=True):
         assert_same(found, plain_beam_search(engine, source, config))
+
+
+@pytest.mark.parametrize("size", [5, 64, 1000, 1024])
+@pytest.mark.parametrize("count", [1, 6, 70])
+def test_the_blockwise_choice_of_tokens_equals_sorting(size, count):
+    scores = np.random.default_rng(0).normal(size=(20, size)).astype("float32")
+    scores[0].sort()  # All of this row's best share the last blocks.
+    chosen = best_tokens(tf.constant(scores), tf.constant(count))
+    np.testing.assert_array_equal(chosen, np.argsort(-scores)[:, :count])
 
 
 def test_a_beam_of_one_is_greedy(engine):

@@ -1,0 +1,125 @@
+"""Sentences a second at beam 5, and cold starts: TensorFlow against CTranslate2 in float32.
+
+    python benchmarks/decoding_speed.py checkpoints/multi30k MULTI30K_FOLDER
+
+Each decoder runs on the CPU in a process of its own, from text to text, after a warm-up. The
+baseline is CTranslate2 called directly, with the same batch size and all cores. The exit status is
+1 if the TensorFlow decoder falls below 0.4 of it.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from kerasmt import DecodingConfig, Translator, Vocabulary
+from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
+from kerasmt.data.tokenizer import usable_cores
+
+SETTINGS = DecodingConfig(beam=5)
+LEAST_RATIO = 0.4
+KERASMT = [sys.executable, "-m", "kerasmt"]
+
+Translate = Callable[[list[str]], list[str]]
+
+
+def through_kerasmt(model: Path) -> Translate:
+    translator = Translator.load(model)
+    return lambda lines: translator.translate(lines, **SETTINGS.model_dump())
+
+
+def ctranslate2_alone(export: Path) -> Translate:
+    import ctranslate2
+
+    translator = ctranslate2.Translator(str(export), intra_threads=usable_cores())
+    vocabulary = Vocabulary.load(export / "tokenizer")
+    target_ids = {piece: index for index, piece in enumerate(vocabulary.target.pieces)}
+
+    def translate(lines: list[str]) -> list[str]:
+        results = translator.translate_batch(
+            [[vocabulary.source.pieces[i] for i in ids] for ids in vocabulary.encode_source(lines)],
+            beam_size=SETTINGS.beam,
+            max_batch_size=SETTINGS.batch_size,
+        )
+        best = ([target_ids[piece] for piece in result.hypotheses[0]] for result in results)
+        return vocabulary.target.decode(best)
+
+    return translate
+
+
+def speed(
+    load: Callable[[Path], Translate], model: Path, lines: list[str], repeats: int
+) -> tuple[float, list[str]]:
+    """The median sentences a second, and the translations."""
+    keep_freed_memory()
+    translate, seconds = load(model), []
+    translate(lines[: SETTINGS.batch_size])
+    for _ in range(repeats):
+        start = time.perf_counter()
+        outputs = translate(lines)
+        seconds.append(time.perf_counter() - start)
+    return len(lines) / statistics.median(seconds), outputs
+
+
+def cold_start(model: Path, line: str) -> float:
+    """Seconds from starting `kerasmt translate` to reading its first line."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [*KERASMT, "translate", model], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        process.stdin.write(f"{line}\n".encode())
+        if not process.stdout.readline().strip():
+            sys.exit(f"kerasmt translate {model} gave no translation.")
+        return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("run", type=Path, help="a trained run's folder")
+    parser.add_argument("data", type=Path, help="the folder with the source text")
+    parser.add_argument("--file", default="val.lc.norm.tok.en", help="the text's name there")
+    parser.add_argument("--repeats", type=int, default=3, help="timings for each median")
+    options = parser.parse_args()
+    lines = (options.data / options.file).read_text(encoding="utf-8").splitlines()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    quieten_tensorflow()
+
+    with tempfile.TemporaryDirectory() as folder:
+        run, export = options.run, Path(folder, "export")
+        command = [*KERASMT, "export", run, "--format", "ctranslate2", "--output", export]
+        subprocess.run(command, check=True)
+        decoders = {
+            "CTranslate2 alone": (ctranslate2_alone, export),
+            "kerasmt, export": (through_kerasmt, export),
+            "kerasmt, TensorFlow": (through_kerasmt, run),
+        }
+        results = {}
+        for name, (load, model) in decoders.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                results[name] = pool.submit(speed, load, model, lines, options.repeats).result()
+        starts = {
+            name: statistics.median(cold_start(model, lines[0]) for _ in range(options.repeats))
+            for name, (load, model) in decoders.items()
+            if load is through_kerasmt
+        }
+
+    base_rate, base_outputs = results["CTranslate2 alone"]
+    print(f"{len(lines)} sentences, beam {SETTINGS.beam}, {usable_cores()} cores")
+    print(f"{'':20} {'sentences/s':>11} {'ratio':>6} {'same text':>10} {'cold start':>11}")
+    for name, (rate, outputs) in results.items():
+        same = statistics.fmean(map(str.__eq__, outputs, base_outputs))
+        start = f"{starts[name]:.2f} s" if name in starts else ""
+        print(f"{name:20} {rate:11.1f} {rate / base_rate:6.2f} {same:10.1%} {start:>11}")
+    if results["kerasmt, TensorFlow"][0] < LEAST_RATIO * base_rate:
+        sys.exit(f"The TensorFlow decoder is below {LEAST_RATIO} of CTranslate2's speed.")
+
+
+if __name__ == "__main__":
+    main()
