@@ -10,6 +10,31 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES: dict[str, str] = {
+    "Trainer": "api.trainer",
+    "Translator": "api.translator",
+    "Transformer": "models.transformer",
+    "SequenceLoader": "data.loader",
+    "Vocabulary": "data.vocabulary",
+    "LabelSmoothedCrossEntropy": "training.losses",
+    "InverseSquareRoot": "training.schedules",
+    "ReduceOnPlateau": "training.schedules",
+    "WarmupCosine": "training.schedules",
+    "WarmupLinear": "training.schedules",
+    "WarmupStableDecay": "training.schedules",
+    "Callback": "training.callbacks",
+    "CheckpointEvent": "training.callbacks",
+    "LogEvent": "training.callbacks",
+    "StartEvent": "training.callbacks",
+    "StepEvent": "training.callbacks",
+    "TrainingResult": "training.callbacks",
+    "ValidationEvent": "training.callbacks",
+    "DecodingConfig": "config.decoding",
+    "ModelConfig": "config.model",
+    "ReportConfig": "config.reporting",
+    "TokenizerConfig": "config.data",
+    "TrainConfig": "config.run",
+    "TrainerConfig": "config.training",
+    "TrainingError": "errors",
     "UserError": "errors",
 }
 

@@ -1,6 +1,11 @@
+import logging
 import os
 
+import filelock
+import pytest
+
 from kerasmt.cli.process import quieten_tensorflow
+from tests.commands import run
 
 quieten_tensorflow()
 
@@ -18,3 +23,38 @@ os.environ.update(
     WANDB_ERROR_REPORTING="false",
     WANDB_MODE="offline",
 )
+
+
+@pytest.fixture(scope="session")
+def suite_folder(tmp_path_factory):
+    """A folder that the suite's parallel workers share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(suite_folder):
+    os.environ["KERASMT_CACHE"] = str(suite_folder / "cache")
+
+
+@pytest.fixture(scope="session")
+def trained_run(suite_folder):
+    """The folder of a micro model that has learned the demo's grammar. Do not change it."""
+    folder = suite_folder / "checkpoints" / "trained"
+    options = "--name trained --preset micro --max-steps 300 --valid-every 100 --keep-best 2"
+    with filelock.FileLock(suite_folder / "trained.lock"):
+        if not (suite_folder / "trained.done").exists():
+            result = run("train", *options.split(), cwd=suite_folder)
+            assert result.returncode == 0, result.stderr
+            (suite_folder / "trained.done").touch()
+    return folder
+
+
+@pytest.fixture
+def messages(caplog, monkeypatch):
+    """pytest's `caplog`, for the package's logger, which may not propagate."""
+    logger = logging.getLogger("kerasmt")
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(logger, "propagate", False)
+    caplog.set_level(logging.INFO, "kerasmt")
+    return caplog

@@ -19,7 +19,12 @@ def run_command(main: Callable[[Sequence[str]], None], arguments: Sequence[str])
     keep_freed_memory()
     quieten_tensorflow()
     show_messages()
+    signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(_status_of(main, arguments))
+
+
+def _interrupt(signal_number: int, _: object) -> None:
+    raise Interrupted(signal_number)
 
 
 def _status_of(main: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> int:

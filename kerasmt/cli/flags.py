@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn
 
 from pydantic.fields import FieldInfo
 
-from kerasmt.config.base import Settings, alternatives, flag, is_group, merge, suggest
+from kerasmt.config.base import Settings, alternatives, flag, is_group, merge, nest, suggest
 from kerasmt.errors import UserError
 
 _METAVARS = {int: "N", float: "X"}
@@ -43,12 +43,7 @@ def parse_flags(
         word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
         hint = suggest(word, known) if word.startswith("-") else ""
         raise UserError(f"{word} is not an option of {parser.prog}.{hint or ' See --help.'}")
-    return merge(*(_nest(name, value) for name, value in vars(given).items()))
-
-
-def _nest(name: str, value: Any) -> dict[str, Any]:
-    group, _, rest = name.partition(".")
-    return {group: _nest(rest, value) if rest else value}
+    return merge(*(nest(name, value) for name, value in vars(given).items()))
 
 
 def _add_group(

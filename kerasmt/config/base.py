@@ -54,6 +54,12 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def nest(name: str, value: Any) -> dict[str, Any]:
+    """A dotted name's value, nested by group."""
+    group, _, rest = name.partition(".")
+    return {group: nest(rest, value) if rest else value}
+
+
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Lay nested values over one another; the last layer wins."""
     merged: dict[str, Any] = {}

@@ -13,6 +13,7 @@ from kerasmt.errors import UserError
 
 FORMAT_VERSION = 1
 CONFIG, STATUS, POINTER, TOKENIZER = "config.yaml", "status.json", "checkpoint", "tokenizer"
+SEEN_SOURCES = "seen-sources.npy"
 CHECKPOINT_NAME = "ckpt"
 _SET_ASIDE = "set-aside"
 
@@ -145,3 +146,9 @@ class RunFolder:
         """Say whether the run is running, paused, finished or failed."""
         text = json.dumps({"status": status, **details}, indent=2)
         write_atomically(self.path / STATUS, text + "\n")
+
+    def read_status(self) -> str | None:
+        try:
+            return json.loads((self.path / STATUS).read_text(encoding="utf-8")).get("status")
+        except (OSError, ValueError):
+            return None

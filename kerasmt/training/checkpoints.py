@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -23,8 +24,11 @@ class Checkpoints:
     Dropout's seeds are not among the variables, because they are a function of the step.
     """
 
-    def __init__(self, folder: RunFolder, step: Step, config: TrainerConfig) -> None:
+    def __init__(
+        self, folder: RunFolder, step: Step, config: TrainerConfig, check_lock: Callable[[], None]
+    ) -> None:
         self.folder = folder
+        self._check_lock = check_lock
         self._config = config
         model = weights.named(step.model.weights)
         averages = {id(weight): average for weight, average in step.average.pairs}
@@ -44,6 +48,7 @@ class Checkpoints:
 
         The tensors are a function of the step, so a second save of a step writes only its state.
         """
+        self._check_lock()
         folder, earlier = self.folder, self.folder.steps()
         try:
             folder.write_state(state.step, state.model_dump())
@@ -73,15 +78,25 @@ class Checkpoints:
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
 
-    def restore_latest(self) -> TrainerState:
-        """Restore the newest checkpoint that is not damaged."""
+    def restore(self, checkpoint: str | int) -> TrainerState:
+        """Restore "best", a step, or "latest": the newest checkpoint that is not damaged."""
+        if checkpoint == "latest":
+            return self._restore_latest()
+        step = self.folder.choose(checkpoint)[0]
+        try:
+            return self._restore(step)
+        except (OSError, ValueError) as error:
+            prefix = self.folder.prefix(step)
+            raise UserError(f"{prefix} is damaged ({error}). Choose another.") from None
+
+    def _restore_latest(self) -> TrainerState:
         latest = tf.train.latest_checkpoint(str(self.folder.path))
         steps = self.folder.steps()
         if latest:
             steps = [step for step in steps if step <= int(latest.rsplit("-", 1)[1])]
         for step in reversed(steps):
             try:
-                return self.restore(step)
+                return self._restore(step)
             except (OSError, ValueError) as error:
                 logger.warning("%s is damaged (%s).", self.folder.prefix(step), error)
         raise UserError(
@@ -89,7 +104,7 @@ class Checkpoints:
             "Restore the folder from a copy, or start again under a new --name."
         )
 
-    def restore(self, step: int) -> TrainerState:
+    def _restore(self, step: int) -> TrainerState:
         """Read all of a checkpoint before changing any variable."""
         state = TrainerState.model_validate(self.folder.read_state(step))
         tensors = weights.read_tensors(self.folder, step, list(self._groups))

@@ -39,6 +39,10 @@ class Feed:
         """Whether an epoch is sure to come in the same order in another process."""
         return hasattr(self._loader, "seek") or isinstance(self._loader, Sequence)
 
+    def example(self) -> Any:
+        """A first batch."""
+        return next(self.epoch(0)).batches[0]
+
     def updates_in_an_epoch(self) -> int | None:
         try:
             return -(-len(self._loader) // self._group_size)

@@ -47,8 +47,8 @@ class KerasObjective(Objective):
             )
         return super().prepare(tuple(part for part in item if part is not None))
 
-    def build(self, model: keras.Model, batch: Batch) -> None:
-        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
+    def build(self, model: keras.Model, example: Callable[[], Batch]) -> None:
+        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(example())
         outputs = model(inputs, training=False)
         for metric in self._metrics:
             # Some metrics make their variables only when they first see data.

@@ -33,8 +33,10 @@ class Objective(abc.ABC):
         """A loader's item as a batch."""
         return tf.nest.map_structure(np.asarray, item)
 
-    def build(self, model: keras.Model, batch: Batch) -> None:  # noqa: B027
-        """Create any variables that need an example."""
+    def build(self, model: keras.Model, example: Callable[[], Batch]) -> None:
+        """Create any variables that are made on seeing a batch."""
+        if not model.built:
+            model(example()[0], training=False)
 
     @abc.abstractmethod
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:

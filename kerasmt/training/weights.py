@@ -20,7 +20,7 @@ def named(variables: Sequence[keras.Variable]) -> dict[str, keras.Variable]:
     """Variables by their paths, less the numbers in Keras's automatic names.
 
     Those (`dense_3`) depend on what the process built before. Variables that then share a name are
-    numbered in their order. Only letters, digits, `_` and `-` remain, which TensorFlow stores as is.
+    numbered in their order. Only letters, digits, `_` and `-` remain: TensorFlow escapes others.
     """
     seen: collections.Counter[str] = collections.Counter()
     result = {}

@@ -1,0 +1,104 @@
+"""A run's settings from its layers: preset, starting model, file, flags. No TensorFlow."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from kerasmt.config.base import merge, validate
+from kerasmt.config.files import anchored, read_settings
+from kerasmt.config.presets import PRESETS
+from kerasmt.config.run import LIMITS, TrainConfig, plain_values
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import RunFolder
+from kerasmt.runs.locate import locate
+from kerasmt.runs.record import RECORD, RunRecord
+
+# A trained model forgets what it knew at the rate that suits random weights.
+_FINE_TUNING_RATE_SHARE = 0.1
+_COMPRESSIONS = (".gz", ".bz2", ".xz")
+
+
+def resolve_config(
+    base: TrainConfig | str | os.PathLike | None, overrides: Mapping[str, Any]
+) -> TrainConfig:
+    """Settings with a name and absolute paths, from a file or object with `overrides` on top."""
+    if base is None or isinstance(base, TrainConfig):
+        file, values = None, anchored(base.model_dump() if base else {}, Path.cwd())
+    else:
+        file = Path(base).expanduser()
+        values = anchored(read_settings(file), file.absolute().parent)
+        values.pop(RECORD, None)
+    values = _overridden(values, anchored(plain_values(overrides), Path.cwd()))
+    config = _validated(values, file)
+    values["name"] = config.name or _default_name(config, file)
+    if config.init_from:
+        values = merge(_inherited(validate(TrainConfig, values), values), values)
+    return validate(TrainConfig, values)
+
+
+def folder_of(config: TrainConfig) -> RunFolder:
+    return RunFolder(Path(config.checkpoint_dir) / str(config.name))
+
+
+def _overridden(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The limits are one setting, or a file's epochs could cut `--max-steps N` short."""
+    replaced = LIMITS if any(overrides.get(limit) for limit in LIMITS) else ()
+    replaced += ("corpora",) if overrides.get("train") else ()
+    return merge({name: one for name, one in values.items() if name not in replaced}, overrides)
+
+
+def _validated(values: Mapping[str, Any], file: Path | None) -> TrainConfig:
+    try:
+        return validate(TrainConfig, values)
+    except UserError as error:
+        if file is None:
+            raise
+        raise UserError(f"In {file} or the flags: {error}") from None
+
+
+def _default_name(config: TrainConfig, file: Path | None) -> str:
+    """The recipe's name, or the corpus's: `news.tok.en.gz news.tok.de.gz` gives `news-en-de`."""
+    if file is not None:
+        return file.stem
+    if config.is_demo:
+        return "demo"
+    paths = [PurePosixPath(one.split("?")[0]) for one in config.training_corpora()[0].files]
+    paths = [path.with_suffix("") if path.suffix in _COMPRESSIONS else path for path in paths]
+    sides = config.languages or [path.suffix[1:] for path in paths]
+    words = [paths[0].name.split(".")[0], *(sides if len(set(sides)) == 2 else ())]
+    return re.sub(r"[^\w-]+", "-", "-".join(words)).strip("-") or "run"
+
+
+def _inherited(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that a run takes from the model it starts from.
+
+    Once it has a checkpoint it reads them from itself, because that model may be gone.
+    """
+    source = _started_copy(config) or RunFolder(locate(str(config.init_from)))
+    start = RunRecord.read(source).config
+    preset = config.preset if "preset" in given else start.preset
+    recipe = validate(TrainConfig, {**given, "preset": preset})
+    rate = _FINE_TUNING_RATE_SHARE * PRESETS[preset].rate(recipe.optimizer.name)
+    inherited = {
+        "preset": preset,
+        "optimizer": {"learning_rate": float(f"{rate:g}")},
+        "tokenizer": start.tokenizer.model_dump(exclude={"files"}),
+        "model": start.model.model_dump(),
+        "nfc": start.nfc,
+    }
+    if preset != start.preset:
+        inherited["model"] = {"tie_embeddings": start.model.tie_embeddings}
+    return inherited
+
+
+def _started_copy(config: TrainConfig) -> RunFolder | None:
+    if folder_of(config).steps():
+        return folder_of(config)
+    if config.mirror:
+        try:
+            return RunFolder(locate(f"{config.mirror.rstrip('/')}/{config.name}", "latest"))
+        except UserError:
+            return None  # It is a new run; a mirror that does not work is reported later.
+    return None

@@ -1,0 +1,260 @@
+"""`kerasmt.Trainer`: the loop, joined to a run's folder and its reporters."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import tensorflow as tf
+
+from kerasmt.api.home import Home
+from kerasmt.api.runs import Run
+from kerasmt.api.settings import resolve_config
+from kerasmt.config.run import TrainConfig
+from kerasmt.config.training import TrainerConfig
+from kerasmt.errors import UserError
+from kerasmt.reporting.build import build_callbacks
+from kerasmt.reporting.terminal import show_messages
+from kerasmt.runs.folder import CONFIG, RunFolder
+from kerasmt.runs.locate import locate
+from kerasmt.runs.record import RunRecord
+from kerasmt.training.callbacks import Callback, RunDescription, TrainingResult
+from kerasmt.training.checkpoints import Checkpoints
+from kerasmt.training.feed import Feed
+from kerasmt.training.keras_objective import KerasObjective
+from kerasmt.training.loop import Loop
+from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.objectives import Objective, TokenObjective
+from kerasmt.training.replicas import Replicas
+from kerasmt.training.state import TrainerState, higher_is_better
+from kerasmt.training.step import Step
+
+logger = logging.getLogger("kerasmt")
+PathLike = str | os.PathLike
+
+
+class Trainer:
+    """Trains any Keras model with `tf.GradientTape`.
+
+    Args:
+        model: a Keras model. It is built on the first batch if need be.
+        optimizer: a Keras optimizer, with a rate or a schedule.
+        criterion: a Keras loss, or its name.
+        train_loader: a `SequenceLoader`, a `tf.data.Dataset`, any re-iterable, or a function of
+            the epoch (from 0). It yields `(inputs, targets)` or `(inputs, targets, weights)`.
+        val_loader: the same for validation.
+        log_dir: this run's folder for TensorBoard and `metrics.jsonl`.
+        checkpoint_dir: this run's folder for checkpoints. Without one, nothing is saved.
+        config: limits, intervals and the loop's other settings.
+        metrics: Keras metrics, or their names. They are given the sample weights.
+        callbacks: receivers of the run's events.
+        accumulate: how many of the loader's batches make one update.
+        strategy: the `tf.distribute` strategy in whose scope the model and optimizer were made.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: keras.optimizers.Optimizer,
+        criterion: Any,
+        train_loader: Any,
+        val_loader: Any = None,
+        log_dir: PathLike | None = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        config: TrainerConfig | None = None,
+        metrics: Sequence[Any] = (),
+        callbacks: Sequence[Callback] = (),
+        accumulate: int = 1,
+        strategy: tf.distribute.Strategy | None = None,
+    ) -> None:
+        self.model, self.optimizer = model, _bare(optimizer)
+        self.config = _checked(config or TrainerConfig(), val_loader is not None, accumulate)
+        if self.config.report.console:
+            show_messages()
+        self._objective = _objective_for(model, criterion, metrics)
+        self._train_feed = Feed(train_loader, self._objective.prepare, accumulate)
+        self._valid_feed = None if val_loader is None else Feed(val_loader, self._objective.prepare)
+        self._replicas = Replicas(strategy or tf.distribute.get_strategy())
+        with self._replicas.scope():
+            self._objective.build(model, self._train_feed.example)
+        self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
+        self._reporters = build_callbacks(self.config.report, Path(log_dir) if log_dir else None)
+        self._callbacks = list(callbacks)
+        self._home = Home(RunFolder(Path(checkpoint_dir))) if checkpoint_dir else None
+        self._description = RunDescription(self.config.model_dump(mode="json"))
+        self._state = TrainerState()
+        self._resume_at: str | int | None = None
+        self._started: float | None = None
+
+    @classmethod
+    def from_config(
+        cls,
+        config: TrainConfig | PathLike | None = None,
+        *,
+        callbacks: Sequence[Callback] = (),
+        **settings: Any,
+    ) -> Self:
+        """The trainer that `kerasmt train` would make from a YAML file and the settings on top."""
+        return cls._of(resolve_config(config, settings), callbacks, time.monotonic())
+
+    @classmethod
+    def from_run(
+        cls,
+        folder: PathLike,
+        checkpoint: str | int = "latest",
+        *,
+        callbacks: Sequence[Callback] = (),
+        **settings: Any,
+    ) -> Self:
+        """A run's trainer at "latest", "best" or a step. `train()` goes on from there.
+
+        `settings` may change what may change on resume. Logs go to `logs/` beside the folder that
+        holds the run, unless `log_dir` says otherwise.
+        """
+        if "://" in str(folder):
+            raise UserError("To go on from a mirror, use Trainer.from_config with `mirror`.")
+        path = locate(Path(folder)).resolve()
+        RunRecord.read(RunFolder(path))
+        place = {"name": path.name, "checkpoint_dir": path.parent}
+        place["log_dir"] = path.parent.parent / "logs"
+        trainer = cls.from_config(path / CONFIG, callbacks=callbacks, **place | settings)
+        trainer._resume_at = checkpoint
+        trainer._restore()
+        return trainer
+
+    @classmethod
+    def _of(cls, config: TrainConfig, callbacks: Sequence[Callback], started: float) -> Self:
+        if config.report.console:
+            show_messages()
+        run = Run(config)
+        parts = run.task.model, run.optimizer, run.task, run.train_loader, run.valid_loader
+        trainer = cls(
+            *parts, run.log_dir, config=config, callbacks=callbacks, strategy=run.strategy
+        )
+        trainer._home, trainer._description, trainer._started = run, run.description(), started
+        return trainer
+
+    def train(self, resume: bool = False) -> TrainingResult:
+        """Train until a limit, early stopping or the time limit, and return the run's statistics.
+
+        With `resume`, go on from the folder's latest checkpoint if it has one. SIGINT and SIGTERM
+        save the run and then raise `KeyboardInterrupt`; calling `train()` again goes on.
+        """
+        started, self._started = self._started or time.monotonic(), None
+        if resume and self._resume_at is None:
+            self._resume_at = "latest"
+        with contextlib.ExitStack() as stack:
+            self._replicas.from_chief(lambda: self._take_folder(stack))
+            self._restore()
+            loop, home = self._loop(started), self._home
+            self._resume_at = "latest"
+            reason = loop.finished()
+            if reason and self._replicas.from_chief(self._was_finished):
+                logger.info(
+                    "This run finished at step %d. To go on, raise its %s.",
+                    *(self._state.step, "limit" if reason == "limit" else "patience"),
+                )
+                return loop.result(reason)
+            if self._state.step:
+                self._announce_resuming()
+            if home and self._replicas.is_chief and (later := home.folder.rewind(self._state.step)):
+                logger.warning("Moved the later checkpoints %s to set-aside/.", later)
+            return loop.run(self._description)
+
+    def averaged_weights(self) -> contextlib.AbstractContextManager[None]:
+        """Within this `with` block, the model holds the moving average that validation judges."""
+        return self._step.average.in_place_of_weights()
+
+    def _take_folder(self, stack: contextlib.ExitStack) -> None:
+        if (home := self._home) is None:
+            return
+        stack.enter_context(home.held())
+        if home.folder.steps() and self._resume_at is None:
+            raise UserError(
+                f"{home.folder.path} already holds a run. Call train(resume=True) to go on with "
+                "it, or choose another folder or name."
+            )
+        home.check_settings()
+
+    def _was_finished(self) -> bool:
+        """False if the process was killed between its last save and saying so."""
+        if self._home is None:
+            return True
+        self._home.upload()
+        return self._home.folder.read_status() == "finished"
+
+    def _checkpoints(self) -> Checkpoints | None:
+        home = self._home
+        return home and Checkpoints(home.folder, self._step, self.config, home.check_lock)
+
+    def _restore(self) -> None:
+        checkpoints = self._checkpoints()
+        if checkpoints and self._resume_at is not None and checkpoints.folder.steps():
+            self._state = checkpoints.restore(self._resume_at)
+            self._step.intact = True
+        here = [self._state.step, self._state.run_id if self._state.step else ""]
+        agreed = self._replicas.from_chief(lambda: here) == here
+        if self._replicas.sum_over_hosts({"astray": not agreed})["astray"]:
+            raise UserError(
+                "The workers see different checkpoints. "
+                "Put --checkpoint-dir on a file system that all of them share."
+            )
+
+    def _loop(self, started: float) -> Loop:
+        return Loop(
+            config=self.config,
+            state=self._state,
+            step=self._step,
+            objective=self._objective,
+            replicas=self._replicas,
+            train_feed=self._train_feed,
+            valid_feed=self._valid_feed,
+            checkpoints=self._checkpoints(),
+            callbacks=[*self._reporters, *filter(None, [self._home]), *self._callbacks],
+            started=started,
+        )
+
+    def _announce_resuming(self) -> None:
+        logger.info("Resuming at step %d.", self._state.step)
+        if not self._train_feed.resumes_exactly:
+            logger.warning(
+                "This loader cannot seek, so the batches already used in this epoch are read again "
+                "and skipped. Resuming is exact only if an epoch always has the same order: a "
+                "function of the epoch can ensure that, and a reshuffling tf.data.Dataset cannot."
+            )
+
+
+def _objective_for(model: keras.Model, criterion: Any, metrics: Sequence[Any]) -> Objective:
+    if isinstance(criterion, Objective):
+        return criterion
+    fusable = isinstance(criterion, LabelSmoothedCrossEntropy) and hasattr(model, "output_matrix")
+    if fusable and not metrics and criterion.reduction == "mean_with_sample_weight":
+        return TokenObjective(criterion)
+    return KerasObjective(criterion, metrics)
+
+
+def _bare(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimizer:
+    """The trainer does loss scaling and accumulation itself."""
+    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+        optimizer = optimizer.inner_optimizer
+    if optimizer.gradient_accumulation_steps or optimizer.loss_scale_factor:
+        raise UserError(
+            "Leave gradient_accumulation_steps and loss_scale_factor out of the optimizer: use "
+            "Trainer(accumulate=N), and a float16 model has its loss scaled."
+        )
+    return optimizer
+
+
+def _checked(config: TrainerConfig, validates: bool, accumulate: int) -> TrainerConfig:
+    higher_is_better(config)
+    if accumulate < 1:
+        raise UserError(f"accumulate must be at least 1, not {accumulate}.")
+    if config.patience and not validates:
+        raise UserError("Early stopping needs a val_loader.")
+    unlimited = not (config.max_steps or config.max_epochs or config.patience or config.time_limit)
+    return config.model_copy(update={"max_epochs": 1}) if unlimited else config

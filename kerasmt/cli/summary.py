@@ -1,0 +1,99 @@
+"""What `kerasmt train` says of a run: its budget at the start, and at the end what to do next."""
+
+import logging
+import os
+import shlex
+import sys
+import time
+from pathlib import Path
+
+from kerasmt.api.settings import folder_of
+from kerasmt.api.translator import Translator
+from kerasmt.config.run import TrainConfig
+from kerasmt.data.demo import write_demo
+from kerasmt.reporting.figures import format_duration, format_figure, title_of
+from kerasmt.runs.cache import cache_folder
+from kerasmt.training.callbacks import Callback, StartEvent, StepEvent, TrainingResult
+
+logger = logging.getLogger("kerasmt")
+_STEPS_FOR_AN_ESTIMATE = 10
+_DEMO_SENTENCES_SHOWN = 5
+_ENDINGS = {
+    "limit": "Finished",
+    "early_stopping": "Stopped early, for lack of gain,",
+    "time_limit": "Paused by the time limit",
+    "signal": "Interrupted",
+}
+
+
+class Summary(Callback):
+    def __init__(self, config: TrainConfig) -> None:
+        self._config, self._folder = config, folder_of(config)
+        self._total_steps = 0
+        self._step_times: list[float] = []
+        if config.is_demo:
+            logger.info("No corpus was given, so this is the demo: synthetic English and German.")
+
+    def on_start(self, event: StartEvent) -> None:
+        config, self._total_steps = self._config, event.total_steps or 0
+        limits = [(config.max_epochs, "epochs"), (config.max_steps, "steps")]
+        budget = " or ".join(f"{limit:,} {unit}" for limit, unit in limits if limit)
+        logger.info(
+            "Run %s: %s weights, in %s. Budget: %s.",
+            *(config.name, f"{event.model.count_params():,}", _shown(self._folder.path), budget),
+        )
+
+    def on_step(self, event: StepEvent) -> None:
+        if len(self._step_times) > _STEPS_FOR_AN_ESTIMATE:
+            return
+        self._step_times.append(time.monotonic())
+        if len(self._step_times) > _STEPS_FOR_AN_ESTIMATE:
+            pairs = zip(self._step_times, self._step_times[1:], strict=False)
+            typical = sorted(after - before for before, after in pairs)[_STEPS_FOR_AN_ESTIMATE // 2]
+            left = max(0, self._total_steps - event.step)
+            logger.info(
+                "About %s more steps: %s at this speed, plus validation.",
+                *(f"{left:,}", format_duration(left * typical)),
+            )
+
+    def on_end(self, result: TrainingResult) -> None:
+        if result.reason == "signal":  # `train` raises, so this is the last chance to speak.
+            self.show(result)
+
+    def show(self, result: TrainingResult) -> None:
+        time_taken = format_duration(result.elapsed_seconds)
+        lines = [f"{_ENDINGS[result.reason]} at step {result.step:,}, after {time_taken} in all."]
+        if result.best:
+            figures = ", ".join(
+                f"{title_of(name)} {format_figure(name, value)}"
+                for name, value in result.best.items()
+                if name != "step"
+            )
+            lines.append(f"Best validation, at step {result.best['step']:,}: {figures}.")
+        if result.skipped_steps:
+            lines.append(f"{result.skipped_steps:,} updates were skipped for non-finite gradients.")
+        if result.finished:
+            # This works whether or not the environment is activated.
+            python, logs = _shown(Path(sys.executable)), _shown(Path(self._config.log_dir))
+            model = _shown(self._folder.path)
+            lines.append(f"Curves:     {python} -m tensorboard.main --logdir {logs}")
+            lines.append(f"Translate:  {python} -m kerasmt.translate {model}")
+        else:
+            lines.append("Run the same command again to go on.")
+        logger.info("%s", "\n".join(lines))
+
+
+def show_demo(config: TrainConfig) -> None:
+    """Print what the model makes of sentences that it has never seen."""
+    unseen = write_demo(cache_folder() / "demo").unseen
+    outputs = Translator.load(folder_of(config).path).translate([source for source, _ in unseen])
+    right = sum(output == wanted for output, (_, wanted) in zip(outputs, unseen, strict=True))
+    for (source, wanted), output in zip(unseen[:_DEMO_SENTENCES_SHOWN], outputs, strict=False):
+        print(f"{source}\n  {output}" + ("" if output == wanted else f"\n  (should be: {wanted})"))
+    print(f"{right} of {len(unseen)} unseen sentences are translated exactly right.")
+
+
+def _shown(path: Path) -> str:
+    """A path as one would type it here."""
+    inside = path.absolute().is_relative_to(Path.cwd())
+    return shlex.quote(os.path.relpath(path) if inside else str(path))

@@ -1,0 +1,152 @@
+"""All the settings of a run."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from kerasmt.config.base import Settings, merge
+from kerasmt.config.data import DataConfig
+from kerasmt.config.decoding import DecodingConfig
+from kerasmt.config.model import ModelConfig
+from kerasmt.config.presets import DEMO, PRESETS
+from kerasmt.config.training import OptimizerConfig, ScheduleConfig, TrainerConfig
+
+LIMITS = ("max_steps", "max_epochs")
+Location = Annotated[
+    str, BeforeValidator(lambda value: str(value) if hasattr(value, "__fspath__") else value)
+]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value),
+]
+
+
+class LossConfig(Settings):
+    """The training loss. Validation reports plain cross-entropy whatever this says."""
+
+    smoothing: float = Field(0.1, ge=0, lt=1)
+    """Label smoothing; 0 is plain cross-entropy."""
+    kl_divergence: bool = False
+    """Report the loss as a KL divergence: less a constant, with the same gradients."""
+
+
+class ValidationConfig(Settings):
+    """How validation translates and scores."""
+
+    metrics: tuple[Literal["bleu", "chrf", "chrf++", "ter", "rouge"], ...] = ("bleu", "chrf")
+    """The scores of the decoded text."""
+    beam: int = Field(1, ge=1, le=256)
+    """The beam for validation; 1 is greedy search, which is fastest."""
+    tokenize: str | None = None
+    """sacreBLEU's tokenizer; none is for tokenized text. By default it suits the script."""
+
+
+class RunConfig(Settings):
+    """What a run is called, where it lies and what it starts from."""
+
+    name: str | None = Field(None, json_schema_extra={"metavar": "RUN"})
+    """The run's name. By default it comes from the --config file or the corpus."""
+    task: Literal["translation"] = "translation"
+    """What to train."""
+    preset: Literal["micro", "tiny", "small", "base", "big"] = "tiny"
+    """The model's size, with a recipe and a budget. Other settings override it."""
+    log_dir: Location = Field("logs", json_schema_extra={"metavar": "DIR"})
+    """Logs go to DIR/RUN."""
+    checkpoint_dir: Location = Field("checkpoints", json_schema_extra={"metavar": "DIR"})
+    """The run's folder is DIR/RUN."""
+    mirror: Location | None = Field(None, json_schema_extra={"metavar": "URL"})
+    """Keep a copy of the run in URL/RUN, such as s3://bucket/prefix, and resume from there."""
+    init_from: Location | None = Field(None, json_schema_extra={"metavar": "MODEL"})
+    """Start from another run's best weights, its architecture and its tokenizer."""
+    skip_mismatched: bool = False
+    """With --init-from, list and skip the weights that do not fit, instead of refusing."""
+    freeze: Names = Field((), json_schema_extra={"metavar": "PART"})
+    """Parts to leave as they are, such as embedding, encoder or decoder/layer0."""
+    devices: Names = Field((), json_schema_extra={"metavar": "DEVICE"})
+    """GPU numbers, or cpu. By default every visible GPU, or else the CPU."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The type to compute in. auto is the fastest that the device supports."""
+
+    @field_validator("name")
+    @classmethod
+    def _names_one_folder(cls, name: str | None) -> str | None:
+        if name is not None and (not name.strip(". ") or set(name) & set("/\\\0")):
+            raise ValueError(f"{name!r} cannot name a folder. To move runs, use --checkpoint-dir.")
+        return name
+
+
+class TrainConfig(TrainerConfig, DataConfig, RunConfig):
+    """Train a model. The same command again resumes it. With no corpus, it trains the demo.
+
+    Flags override the --config file, which overrides the preset. The defaults shown are tiny's.
+    """
+
+    clip_norm: float | None = Field(1.0, gt=0)
+    """Scale each update's gradients down to this global norm."""
+    average_decay: float | None = Field(0.99, gt=0, lt=1)
+    """Keep a moving average of the weights with this decay, for validation and use."""
+    best_metric: str = "chrf"
+    """The validation figure that ranks checkpoints and drives early stopping and plateaus."""
+    model: ModelConfig = ModelConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    loss: LossConfig = LossConfig()
+    validation: ValidationConfig = ValidationConfig()
+    decoding: DecodingConfig = DecodingConfig()
+
+    @property
+    def is_demo(self) -> bool:
+        return not self.training_corpora()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lay_over_preset(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        given = plain_values(given)
+        chosen = any(given.get(name) for name in ("preset", "train", "corpora"))
+        preset = PRESETS.get(str(given.get("preset", "tiny")), DEMO) if chosen else DEMO
+        values = merge(preset.settings, given)
+        if all(values.get(limit) is None for limit in LIMITS):
+            values |= preset.budget
+        optimizer = values.get("optimizer", {})
+        if isinstance(optimizer, Mapping) and optimizer.get("learning_rate") is None:
+            rate = preset.rate(str(optimizer.get("name", "muon")))
+            values["optimizer"] = {**optimizer, "learning_rate": rate}
+        if _has_two_tokenizers(values.get("tokenizer")):
+            values = merge({"model": {"tie_embeddings": "target"}}, values)
+        return values
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        figures = dict.fromkeys(["loss", "perplexity", "accuracy", *self.validation.metrics])
+        if self.best_metric not in figures:
+            raise ValueError(
+                f"--best-metric is {self.best_metric}, but validation gives {', '.join(figures)}. "
+                "Choose one of those, or add it to --validation.metrics."
+            )
+        if self.model.tie_embeddings == "all" and _has_two_tokenizers(dict(self.tokenizer)):
+            raise ValueError(
+                "Two tokenizers cannot share one embedding. Set --model.tie-embeddings target."
+            )
+        if self.valid and self.is_demo:
+            raise ValueError("--valid needs a training corpus: add --train.")
+        return self
+
+
+def plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Groups given as objects, as the values that were set in them."""
+    return {
+        name: value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value
+        for name, value in values.items()
+    }
+
+
+def _has_two_tokenizers(tokenizer: Any) -> bool:
+    if not isinstance(tokenizer, Mapping):
+        return False
+    files = tokenizer.get("files")
+    if files:
+        return isinstance(files, list | tuple) and len(files) == 2
+    return tokenizer.get("joint") is False

@@ -1,0 +1,126 @@
+"""A run's `config.yaml`, and which of its settings may change on resume."""
+
+import importlib
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import yaml
+
+from kerasmt import __version__
+from kerasmt.config.base import flag, flatten, validate
+from kerasmt.config.files import read_settings
+from kerasmt.config.run import TrainConfig
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import CONFIG, FORMAT_VERSION, RunFolder, write_atomically
+
+RECORD = "record"
+"""The key in `config.yaml` of the facts that are not settings."""
+
+_LIBRARIES = ("tensorflow", "keras", "numpy", "sentencepiece", "sacrebleu")
+# Left out of the file, so that a moved or copied run never writes to its old place.
+_LOCATIONS = {"log_dir", "checkpoint_dir", "mirror"}
+# These matter only through the other settings and the fingerprints.
+_NOT_COMPARED = {*_LOCATIONS, "name", "preset", "init_from"}
+_MAY_CHANGE = (
+    *("max_steps", "max_epochs", "time_limit", "patience", "max_skipped_steps"),
+    *("valid_every", "log_every", "save_every", "save_minutes", "save_each_epoch"),
+    *("keep_last", "keep_best", "report.", "validation.metrics", "decoding.batch_size"),
+    *("devices", "micro_batch_tokens", "jit_compile", "precision"),
+)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """What defines a run."""
+
+    config: TrainConfig
+    fingerprints: Mapping[str, str]
+    """Of each corpus's content."""
+    start_fingerprint: str | None = None
+    """Of the weights that `init_from` gave."""
+    schedule_steps: int = 1
+    """The schedule's length, whether pinned or worked out from the limits."""
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        path = folder.path / CONFIG
+        if not path.is_file():
+            raise UserError(
+                f"{folder.path} has no {CONFIG}, so it is not a run's folder. "
+                "Give one that `kerasmt train` made, such as checkpoints/RUN."
+            )
+        values = read_settings(path)
+        match values.pop(RECORD, None):
+            case {"format_version": int(version), **facts}:
+                folder.check_format(version)
+            case _:
+                raise UserError(f"{path} has lost its `{RECORD}` section. Restore it from a copy.")
+        return cls(
+            validate(TrainConfig, values),
+            fingerprints={entry["of"]: entry["is"] for entry in facts["fingerprints"]},
+            start_fingerprint=facts["start_fingerprint"],
+            schedule_steps=facts["schedule_steps"],
+        )
+
+    def settings(self) -> dict[str, Any]:
+        return self.config.model_dump(mode="json", exclude=_LOCATIONS)
+
+    def write(self, folder: RunFolder) -> None:
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "versions": _versions(),
+            "fingerprints": [{"of": role, "is": one} for role, one in self.fingerprints.items()],
+            "start_fingerprint": self.start_fingerprint,
+            "schedule_steps": self.schedule_steps,
+        }
+        text = yaml.safe_dump(
+            self.settings() | {RECORD: facts}, sort_keys=False, allow_unicode=True
+        )
+        heading = f"# To repeat this run: kerasmt train --config {CONFIG} --name NEW_NAME\n"
+        write_atomically(folder.path / CONFIG, heading + text)
+
+    def changes_from(self, stored: "RunRecord", folder: RunFolder) -> list[str]:
+        """The permitted changes, in words. Any other is refused."""
+        old, new = _comparable(stored.config), _comparable(self.config)
+        changed = {
+            name: f"{flag(name)} was {_shown(old.get(name))}, and is now {_shown(new.get(name))}"
+            for name in old | new
+            if old.get(name) != new.get(name)
+        }
+        refused = [words for name, words in changed.items() if not name.startswith(_MAY_CHANGE)]
+        refused += [f"the {role} data is not the same" for role in self.other_data_than(stored)]
+        if self.start_fingerprint != stored.start_fingerprint:
+            starts = (_shown(one.config.init_from) for one in (stored, self))
+            refused.append("--init-from was {}, and is now {}".format(*starts))
+        if refused:
+            raise UserError(
+                f"{folder.path} holds a run with other settings:\n"
+                + "".join(f"  {words}\n" for words in refused)
+                + "Use a new --name to start another run, or go on with this one as it was: "
+                f"--config {folder.path / CONFIG}"
+            )
+        return list(changed.values())
+
+    def other_data_than(self, stored: "RunRecord") -> list[str]:
+        """The roles whose content differs."""
+        old, new = stored.fingerprints, self.fingerprints
+        return [role for role in {**old, **new} if old.get(role) != new.get(role)]
+
+
+def _comparable(config: TrainConfig) -> dict[str, Any]:
+    values = config.without_paths()
+    return flatten({name: value for name, value in values.items() if name not in _NOT_COMPARED})
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(str, value)) or "unset"
+    return "unset" if value is None else str(value)
+
+
+def _versions() -> dict[str, str]:
+    """By module, because TensorFlow is distributed under several names."""
+    found = {name: importlib.import_module(name).__version__ for name in _LIBRARIES}
+    return {"kerasmt": __version__, "python": platform.python_version(), **found}

@@ -1,0 +1,41 @@
+"""`kerasmt train`: train a model or resume a run. With no options, the demo."""
+
+import sys
+import time
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from kerasmt.api.settings import resolve_config
+from kerasmt.cli.command import run_command
+from kerasmt.cli.flags import parse_flags
+from kerasmt.config.base import Settings
+from kerasmt.config.run import TrainConfig
+
+
+class _File(Settings):
+    config: str | None = Field(None, json_schema_extra={"metavar": "FILE"})
+    """A YAML file of these settings, such as a recipe or a run's config.yaml."""
+
+
+class _Options(TrainConfig, _File):
+    __doc__ = TrainConfig.__doc__
+
+
+def main(arguments: Sequence[str]) -> None:
+    started = time.monotonic()
+    flags = parse_flags(_Options, arguments, "train")
+    config = resolve_config(flags.pop("config", None), flags)
+
+    from kerasmt.api.trainer import Trainer
+    from kerasmt.cli.summary import Summary, show_demo
+
+    summary = Summary(config)
+    result = Trainer._of(config, [summary], started).train(resume=True)
+    summary.show(result)
+    if config.is_demo and result.finished:
+        show_demo(config)
+
+
+if __name__ == "__main__":
+    run_command(main, sys.argv[1:])
