@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from kerasmt.errors import UserError
 
@@ -43,6 +44,13 @@ def subtags(name: str) -> tuple[str, ...]:
     """A name's parts in one spelling: `en_US` and `English (US)` are both ("en", "us")."""
     first, *rest = re.findall(r"[^\W_]+", name.casefold()) or [""]
     return (_CODES.get(first, first), *rest)
+
+
+@lru_cache(maxsize=1024)
+def conventional(code: str) -> str:
+    """One spelling for a code that tools write in several: `EN_us` is `en-US`."""
+    first, *rest = code.strip().replace("_", "-").split("-")
+    return "-".join([first.lower(), *(p.upper() if len(p) == 2 else p.title() for p in rest)])
 
 
 def is_language(name: str) -> bool:

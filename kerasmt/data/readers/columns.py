@@ -38,7 +38,9 @@ def choose_columns(names: Sequence[str], reading: Reading) -> tuple[int, int]:
         source, target = _by_meaning(names, reading)
     found = tuple(_language(names[index]) for index in (source, target))
     if not reading.options.languages and all(map(languages.is_language, found)):
-        reading.languages = tuple("-".join(languages.subtags(name)) for name in found)
+        reading.languages = tuple(
+            languages.conventional("-".join(languages.subtags(name))) for name in found
+        )
     reading.notes.append(f"The source is {names[source]!r} and the target {names[target]!r}.")
     return source, target
 
@@ -113,7 +115,8 @@ def _side(name: str) -> str:
 
 def _language(name: str) -> str:
     """What is left of a name such as "Source text (en-US)" without the usual words."""
-    return "-".join(word for word in _words(name) if word not in _FILLERS and word not in _SIDES)
+    words = [word for word in _words(name) if word not in _FILLERS and word not in _SIDES]
+    return languages.conventional("-".join(words))
 
 
 def _words(name: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Translation memories in TMX 1.1 to 1.4b."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from lxml import etree
@@ -88,14 +87,7 @@ def _elements(reading: Reading, *tags: str) -> Iterator[Any]:
 
 
 def _language(variant: Any) -> str:
-    return _conventional(variant.get(_XML_LANG) or variant.get("lang") or "")
-
-
-@lru_cache(maxsize=1024)
-def _conventional(code: str) -> str:
-    """One spelling for a code that tools write in several: `EN_us` is `en-US`."""
-    first, *rest = code.strip().replace("_", "-").split("-")
-    return "-".join([first.lower(), *(p.upper() if len(p) == 2 else p.title() for p in rest)])
+    return languages.conventional(variant.get(_XML_LANG) or variant.get("lang") or "")
 
 
 def _text(element: Any, strip_codes: bool) -> str:
