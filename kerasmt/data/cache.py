@@ -11,6 +11,8 @@ import platformdirs
 
 from kerasmt.errors import UserError
 
+_SIZES = ".sizes.json"
+
 
 def cache_folder() -> Path:
     """`KERASMT_CACHE`, or else the user's cache folder. It may not exist yet."""
@@ -27,10 +29,11 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     """The folder of an entry. If it is missing, `build` fills an empty folder to make it.
 
     An entry appears whole or not at all. Of processes that start together one builds it and the
-    others wait, and the next builder clears away what a killed one left.
+    others wait, and the next builder clears away what a killed one left. An entry that has lost
+    a file since, as cleaning tools may cause, is built again.
     """
     entry = cache_folder() / kind / key
-    if entry.is_dir():
+    if _is_whole(entry):
         return entry
     import filelock  # It imports asyncio, which a command that finds its entry can do without.
 
@@ -38,12 +41,13 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(entry.with_suffix(".lock")):
-            if not entry.is_dir():
+            if not _is_whole(entry):
+                shutil.rmtree(entry, ignore_errors=True)
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
                 try:
                     build(partial)
-                    _flush(partial)
+                    _seal(partial)
                     partial.rename(entry)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
@@ -55,8 +59,18 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     return entry
 
 
-def _flush(folder: Path) -> None:
-    """Put the files on disk, so that a power cut cannot leave a named entry without content."""
+def _seal(folder: Path) -> None:
+    """List the files, and put them on disk so that a power cut cannot leave them empty."""
+    sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
+    (folder / _SIZES).write_text(json.dumps(sizes))
     for path in folder.iterdir():
         with path.open("rb+") as file:
             os.fsync(file.fileno())
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        sizes = json.loads((entry / _SIZES).read_text())
+        return all((entry / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False

@@ -34,7 +34,7 @@ def plain_name(location: str) -> PurePosixPath:
 
 def local_file(location: str) -> Path:
     """Where a file lies on this machine. A URL is downloaded the first time."""
-    if "://" in location and not location.startswith("file://"):
+    if _is_remote(location):
         entry = cached("downloads", cache_key(location), lambda to: _download(location, to))
         return entry / "content"
     path = Path(unquote(urlsplit(location).path) if "://" in location else location).expanduser()
@@ -58,7 +58,7 @@ def open_file(location: str) -> Iterator[IO[bytes]]:
         with _COMPRESSIONS.get(_name(location).suffix, open)(path, "rb") as stream:
             yield stream
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        remedy = f"Delete {path.parent} to fetch it again." if path.name == "content" else ""
+        remedy = f"Delete {path.parent} to fetch it again." if _is_remote(location) else ""
         raise UserError(
             f"Cannot read {location}: {getattr(error, 'strerror', None) or error}. "
             + (remedy or "Check that it is readable, complete, and what its name says.")
@@ -83,6 +83,10 @@ def fingerprint(location: str) -> str:
 
 def _digest(stream: IO[bytes]) -> str:
     return hashlib.file_digest(cast(Any, stream), "sha256").hexdigest()
+
+
+def _is_remote(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")
 
 
 def _name(location: str) -> PurePosixPath:

@@ -37,7 +37,8 @@ zh zho cmn chinese 中文; zu zul zulu
 _CODES = {code: code for code in _ISO_639_1.split()} | {
     spelling: line.split()[0] for line in _SPELLINGS.split(";") for spelling in line.split()
 }
-_SUBTAG = re.compile(r"[a-z]{2}|[a-z]{4}|\d{3}")
+_SCRIPTS = "arab|beng|cyrl|deva|ethi|grek|hang|hans|hant|hebr|jpan|kore|latn|taml|thai"
+_SUBTAG = re.compile(rf"[a-z]{{2}}|\d{{3}}|{_SCRIPTS}")
 
 
 def subtags(name: str) -> tuple[str, ...]:

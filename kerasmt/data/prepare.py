@@ -31,7 +31,7 @@ logger = logging.getLogger("kerasmt")
 Ids = list[list[int]]
 
 # Raise this whenever a change to reading, cleaning or encoding makes cached entries wrong.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 # Attention's memory grows with the square of a row's width, so the validation loss has a limit.
 _LONGEST_VALIDATED = 1023
 

@@ -55,7 +55,7 @@ class CorpusReport:
     read: int = 0
     findings: dict[str, Finding] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     histograms: list[list[int]] = field(default_factory=list)
 
     @property
@@ -79,7 +79,8 @@ class CorpusReport:
             key: Finding(one["count"], [Pair(*example) for example in one["examples"]])
             for key, one in stored["findings"].items()
         }
-        return cls(**stored | {"name": name, "languages": tuple(stored["languages"])})
+        stored |= {"name": name, "languages": tuple(stored["languages"])}
+        return cls(**stored)
 
     def drops(self) -> str:
         """The drops by reason with their options, for a message that nothing is left."""
@@ -87,7 +88,7 @@ class CorpusReport:
 
     def warnings(self) -> list[str]:
         """What must not be overlooked: skipped text, rules that drop much, garbled text."""
-        found = [f"{self.name}: {sentence}" for sentence in self.skipped]
+        found = [f"{self.name}: {sentence}" for sentence in self.doubts]
         loud = {name: words for name, words in _DROPS.items() if name != "held_out"}
         for verb, table in (
             ("drops", loud),
@@ -111,7 +112,7 @@ class CorpusReport:
 
     def full(self) -> list[str]:
         """The counts, with line numbers, examples and length histograms."""
-        lines = [self._headline(), *(f"  {note}" for note in self.notes + self.skipped)]
+        lines = [self._headline(), *(f"  {note}" for note in self.notes + self.doubts)]
         for title, table in (("Dropped", _DROPS), ("Worth a look", _CHECKS)):
             lines += ["", title if self._found(table) else f"{title}: nothing"]
             for what, how, finding in self._found(table):

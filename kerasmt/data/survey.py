@@ -64,13 +64,13 @@ class Survey:
         reading = Reading(corpus.files, corpus.options)
         parts = [self._examine(block) for block in watched(blocks(read(reading)), "Reading")]
         if not parts:
-            raise UserError(" ".join([f"{corpus.name} holds no pairs.", *reading.skipped()]))
+            raise UserError(" ".join([f"{corpus.name} holds no pairs.", *reading.warnings()]))
         self.verdicts, self.source_keys, self.pair_keys, self._bins = map(
             np.concatenate, zip(*parts, strict=True)
         )
         self.report.read = len(self.verdicts)
         self.report.languages = reading.languages
-        self.report.notes, self.report.skipped = reading.notes, reading.skipped()
+        self.report.notes, self.report.doubts = reading.notes, reading.warnings()
         if not self._composed and self.report.findings.pop("decomposed").count:
             self.report.notes.append("The text is not in NFC, as typed text is; see --nfc.")
         if config.clean.duplicates:

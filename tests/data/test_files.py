@@ -101,7 +101,14 @@ def test_a_builder_that_dies_leaves_no_entry():
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
     entry = cached("kind", "key", lambda folder: (folder / "whole").touch())
-    assert [path.name for path in entry.iterdir()] == ["whole"]
+    assert [path.name for path in entry.glob("[!.]*")] == ["whole"]
+
+
+def test_an_entry_that_lost_a_file_is_built_again():
+    for _ in range(2):
+        entry = cached("kind", "key", lambda folder: (folder / "content").write_text("whole"))
+        assert (entry / "content").read_text() == "whole"
+        (entry / "content").unlink()
 
 
 def test_a_cache_that_cannot_be_written_names_the_variable(write, monkeypatch):

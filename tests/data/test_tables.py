@@ -67,6 +67,9 @@ def test_any_text_survives_csv(write, pairs, delimiter):
         ("Hi, Tom;Hallo, Tom\n", [("Hi, Tom", "Hallo, Tom")]),
         ("en,de\none\rtwo,eins\n", [("one\rtwo", "eins")]),
         ("No,Ne\nYes,Ano\n", [("No", "Ne"), ("Yes", "Ano")]),
+        ("He is,Si on\n", [("He is", "Si on")]),
+        ("he-IL,it-IT\nכן,Sì\n", [("כן", "Sì")]),
+        ('en, de\nGo., Geh.\nNo.,"Nein, nie."\n', [("Go.", "Geh."), ("No.", "Nein, nie.")]),
         ("English,Englisch\n", [("English", "Englisch")]),
     ],
 )
@@ -122,6 +125,13 @@ def test_skipped_bad_rows_are_counted_aloud(write, caplog):
     file = write("a.tsv", "Go.\tGeh.\nHi\tTom.\tHallo.\nNo.\tNein.\n")
     assert read(file, skip_bad_rows=True) == [("Go.", "Geh."), ("No.", "Nein.")]
     assert "bad rows: 1 (line 2)" in caplog.text
+
+
+def test_a_tsv_that_a_spreadsheet_quoted_gives_a_warning(write, caplog):
+    file = write("a.tsv", csv_text(PAIRS, delimiter="\t"))
+    assert read(file)[0][0] == '"""Stop,"" he said."'
+    assert "--corpus-format csv" in caplog.text
+    assert read(file, corpus_format="csv") == PAIRS
 
 
 def test_line_numbers_count_the_lines_inside_quoted_cells(write):

@@ -48,7 +48,7 @@ def read_pairs(
     """
     reading = Reading(tuple(map(str, files)), options or ReadingConfig())
     yield from read(reading)
-    for sentence in reading.skipped():
+    for sentence in reading.warnings():
         logger.warning("%s: %s", reading.name, sentence)
 
 

@@ -32,6 +32,7 @@ class Reading:
     options: ReadingConfig
     languages: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     _skipped: Counter[str] = field(default_factory=Counter)
     _skipped_lines: dict[str, list[int]] = field(default_factory=dict)
 
@@ -46,9 +47,9 @@ class Reading:
         if self._skipped[what] <= _LINES_NAMED:
             self._skipped_lines.setdefault(what, []).append(line)
 
-    def skipped(self) -> list[str]:
-        """A sentence for each kind of thing that was skipped."""
-        return [
+    def warnings(self) -> list[str]:
+        """The doubts, and a sentence for each kind of thing that was skipped."""
+        return self.doubts + [
             f"Skipped {what}: {count:,} ({line_list(self._skipped_lines[what], count)})."
             for what, count in self._skipped.items()
         ]

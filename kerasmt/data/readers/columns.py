@@ -24,10 +24,12 @@ def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
     wanted = [column for column in reading.options.columns if not column.isdecimal()]
     if wanted:
         return {_plain(name) for name in wanted} <= {_plain(cell) for cell in cells}
-    meanings = {_meaning(cell, reading) for cell in cells} - {""}
-    doubtful = {languages.subtags(word)[0] for word in _WORDS & set(map(_plain, cells))}
-    asked = {languages.subtags(language)[0] for language in reading.options.languages}
-    return len(meanings) >= 2 and bool(meanings - (doubtful - asked) - {"extra"})
+    meanings = {cell: meaning for cell in cells if (meaning := _meaning(cell, reading))}
+    asked = {_plain(language) for language in reading.options.languages}
+    return len(set(meanings.values())) >= 2 and any(
+        meaning != "extra" and cell.casefold().split()[0] not in _WORDS - asked
+        for cell, meaning in meanings.items()
+    )
 
 
 def choose_columns(names: Sequence[str], reading: Reading) -> tuple[int, int]:

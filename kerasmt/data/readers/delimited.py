@@ -23,7 +23,7 @@ def read_tsv(reading: Reading) -> Iterator[Pair]:
     if any(cell[0] == cell[-1] == '"' and '""' in cell[1:-1] for cell in cells) or (
         len(cells) > 2 and all(cell[0] == cell[-1] == '"' for cell in cells)
     ):
-        reading.notes.append(
+        reading.doubts.append(
             "Cells look quoted, but in TSV quote marks are text. If a spreadsheet added them, "
             "give --corpus-format csv."
         )
@@ -40,7 +40,8 @@ def read_csv(reading: Reading) -> Iterator[Pair]:
         lines, sample = chain([""], islice(lines, 1, None)), sample[1:]
     delimiter = delimiter or _find_delimiter(sample, reading)
     later_cells = [cell for _, cells in _loose_rows(sample, delimiter) for cell in cells[1:]]
-    spaced = all(cell.startswith(" ") for cell in later_cells if cell)
+    # Typed files often have a space after each delimiter, which is then no part of the text.
+    spaced = 2 * sum(cell.startswith(" ") for cell in later_cells) > len(later_cells)
     rows = _rows(lines, delimiter, spaced, reading)
     return table_pairs(rows, reading, f"{_DELIMITERS.get(delimiter, delimiter)} outside quotes")
 

@@ -103,7 +103,7 @@ def _unnamed_columns(sample: list[Row], width: int, reading: Reading) -> tuple[i
                 f"{index + 1} does not hold sentences. Give --columns SOURCE TARGET, by name or "
                 f"by number from 1. It starts: {' | '.join(rows[0]):.200}"
             )
-    if others:
+    if width > 2:
         reading.notes.append(
             f"Of {width} columns, the source is column {source + 1} and the target {target + 1}."
         )

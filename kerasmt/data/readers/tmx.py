@@ -69,7 +69,7 @@ def _elements(reading: Reading, *tags: str) -> Iterator[Any]:
                 # XML declares its own encoding, so the default must not override it.
                 encoding=None if encoding == "utf-8" else encoding,
                 # An external entity could pull in any file. It is an error instead.
-                resolve_entities="internal",  # type: ignore[arg-type]
+                resolve_entities="internal",
                 load_dtd=False,
                 no_network=True,
                 remove_comments=True,
