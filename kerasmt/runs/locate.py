@@ -19,7 +19,7 @@ from kerasmt.runs.remote_run import (
     whole_steps,
 )
 
-_EXPORTED_WEIGHTS = "model.bin"
+_EXPORT_MARK = "export.json"
 _VERSIONS = "versions.json"
 
 logger = logging.getLogger("kerasmt")
@@ -106,7 +106,7 @@ def _needed_files(
             if (is_plain_file(name) and not name.startswith(LOGS))
             or (step_of(name) in steps and not name.endswith(PARTIAL))
         }
-    if _EXPORTED_WEIGHTS in listing:
+    if _EXPORT_MARK in listing:
         return listing
     runs = sorted({name.rpartition("/")[0] for name in listing if name.endswith(f"/{CONFIG}")})
     advice = f"Did you mean {remote.label}/{runs[0]}?" if runs else "A run's URL is MIRROR/RUN."

@@ -1,7 +1,9 @@
 """A copy of a run in remote storage, kept up to date from a background thread."""
 
 import logging
+import math
 import threading
+import time
 from pathlib import Path
 
 from kerasmt.errors import UserError
@@ -12,7 +14,8 @@ from kerasmt.runs.restore import restore
 from kerasmt.runs.upload import OtherWriterError, StoppedError, Uploader
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0
-_PATIENCE_SECONDS = 2.0
+_SILENT_WAIT_SECONDS = 2.0
+_OUTAGE_SECONDS_AT_CLOSE = 25.0
 
 logger = logging.getLogger("kerasmt")
 
@@ -31,6 +34,7 @@ class Mirror:
         self._changed = threading.Condition()
         self._requested = self._completed = 0
         self._failure: Exception | None = None
+        self._no_retry_after = math.inf
 
     def check(self) -> None:
         """Raise `UserError` unless files can be listed, written and removed there."""
@@ -60,9 +64,13 @@ class Mirror:
             self._thread.start()
 
     def close(self, timeout: float) -> bool:
-        """Wait up to `timeout` seconds for what was asked, and tell whether the mirror has it."""
+        """Wait up to `timeout` seconds for what was asked, and tell whether the mirror has it.
+
+        Only an upload that is working gets the whole time; one that keeps failing is given up.
+        """
         if self._thread is None:
             return True
+        self._no_retry_after = time.monotonic() + _OUTAGE_SECONDS_AT_CLOSE
         try:
             self._wait(timeout)
         finally:
@@ -83,9 +91,9 @@ class Mirror:
                 # This cuts short the pause between two attempts.
                 self._requested += 1
                 self._changed.notify_all()
-            if not self._changed.wait_for(is_over, min(timeout, _PATIENCE_SECONDS)):
+            if not self._changed.wait_for(is_over, min(timeout, _SILENT_WAIT_SECONDS)):
                 logger.info("Waiting for the upload to %s.", self._remote.label)
-                self._changed.wait_for(is_over, timeout - _PATIENCE_SECONDS)
+                self._changed.wait_for(is_over, timeout - _SILENT_WAIT_SECONDS)
 
     def _work(self) -> None:
         pause, attempted = _FIRST_PAUSE_SECONDS, 0
@@ -127,6 +135,8 @@ class Mirror:
                     describe(error),
                 )
             self._failure = error
+            if time.monotonic() > self._no_retry_after:
+                self._uploader.stopped.set()
             return False
         if self._failure is not None:
             logger.info("Uploading to %s works again.", self._remote.label)

@@ -89,11 +89,3 @@ def drive(tmp_path):
 @pytest.fixture(params=["bucket", "drive"])
 def store(request):
     return request.getfixturevalue(request.param)
-
-
-@pytest.fixture
-def messages(caplog, monkeypatch):
-    """A function for what has been said to the user so far."""
-    monkeypatch.setattr(logging.getLogger("kerasmt"), "propagate", True)
-    caplog.set_level(logging.INFO, "kerasmt")
-    return lambda: "\n".join(caplog.messages)

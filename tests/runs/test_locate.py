@@ -1,5 +1,6 @@
 import pytest
 
+from kerasmt.api.exports.description import DESCRIPTION
 from kerasmt.errors import UserError
 from kerasmt.runs.cache import cache_folder
 from kerasmt.runs.folder import RunFolder
@@ -84,6 +85,7 @@ def test_a_checkpoint_that_is_rotated_away_meanwhile_gives_way_to_the_next(machi
 
 
 def test_an_export_is_fetched_whole(bucket):
+    bucket.write(DESCRIPTION, b"{}")
     bucket.write("model.bin", b"old")
     bucket.write("tokenizer/joint.model", b"pieces")
     assert contents(locate(bucket.url)) == bucket.contents()

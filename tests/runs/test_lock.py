@@ -98,7 +98,7 @@ def test_a_killed_holder_on_this_machine_is_replaced_without_waiting(tmp_path, h
     process.kill()
     process.wait()
     assert take(tmp_path) == [LOCK]
-    assert "Waiting" not in messages()
+    assert "Waiting" not in messages.text
 
 
 def test_a_live_holder_on_another_machine_is_refused(tmp_path, holder, monkeypatch):
@@ -113,7 +113,7 @@ def test_a_dead_holder_on_another_machine_is_outwaited(tmp_path, holder, short_l
     process.kill()
     process.wait()
     assert take(tmp_path) == [LOCK]
-    assert "on node-7. Waiting" in messages()
+    assert "on node-7. Waiting" in messages.text
 
 
 def test_a_copy_of_a_running_run_is_taken_over(tmp_path, short_lease):

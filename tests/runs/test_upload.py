@@ -200,13 +200,16 @@ def test_an_outage_is_reported_once_and_retried_until_it_ends(bucket, s3, messag
     # The client itself makes two requests in each attempt.
     wait_until(lambda: len(s3.requests) > 4)
     s3.hook = None
-    wait_until(lambda: "works again" in messages())
-    assert messages().count("Cannot upload") == 1
+    wait_until(lambda: "works again" in messages.text)
+    assert messages.text.count("Cannot upload") == 1
     assert bucket.contents() == machine.contents()
     assert mirror.close(PATIENCE)
 
 
-def test_a_mirror_left_behind_is_reported_and_caught_up_next_time(drive, tmp_path, messages):
+def test_a_mirror_left_behind_is_reported_and_caught_up_next_time(
+    drive, tmp_path, messages, monkeypatch
+):
+    monkeypatch.setattr(mirror_module, "_OUTAGE_SECONDS_AT_CLOSE", 0.1)
     machine = drive.machine("first")
     machine.save(10)
     machine.upload()
@@ -214,9 +217,9 @@ def test_a_mirror_left_behind_is_reported_and_caught_up_next_time(drive, tmp_pat
     (tmp_path / "drive").rename(tmp_path / "unmounted")
     machine.save(20)
     mirror.sync()
-    wait_until(lambda: "Cannot upload" in messages())
-    assert not mirror.close(0.1)
-    assert re.search(r"is behind \(there is no folder.*newest checkpoint is step 10", messages())
+    wait_until(lambda: "Cannot upload" in messages.text)
+    assert not mirror.close(timeout=3600)
+    assert re.search(r"is behind \(there is no folder.*newest checkpoint is step 10", messages.text)
     wait_until(lambda: not mirror._thread.is_alive())
     (tmp_path / "unmounted").rename(tmp_path / "drive")
     machine.upload()
@@ -231,7 +234,7 @@ def test_close_does_not_wait_for_a_hung_upload_and_nothing_follows_it(bucket, s3
     mirror.sync()
     assert gate.reached.wait(PATIENCE)
     assert not mirror.close(0.1)
-    assert "is behind (the upload needed more time): it has no checkpoint" in messages()
+    assert "is behind (the upload needed more time): it has no checkpoint" in messages.text
     gate.opened.set()
     wait_until(lambda: not mirror._thread.is_alive())
     assert "ckpt-10.index" not in bucket.contents()
@@ -246,5 +249,5 @@ def test_a_mirror_that_another_machine_has_written_to_is_left_alone(drive, run_i
     slow.save(10)
     mirror.sync()
     assert not mirror.close(PATIENCE)
-    assert "another process has put step 20 there" in messages()
+    assert "another process has put step 20 there" in messages.text
     assert drive.contents() == fast.contents()
