@@ -149,4 +149,4 @@ def _has_two_tokenizers(tokenizer: Any) -> bool:
     files = tokenizer.get("files")
     if files:
         return isinstance(files, list | tuple) and len(files) == 2
-    return tokenizer.get("joint") is False
+    return str(tokenizer.get("joint")).lower() in ("false", "no", "off", "0")

@@ -14,7 +14,7 @@ from kerasmt.training.objectives import Batch, Objective, Tensors, row_count
 
 class _FunctionLoss(keras.losses.Loss):
     def __init__(self, function: Callable, **arguments: Any) -> None:
-        super().__init__(**arguments)
+        super().__init__(name="function", **arguments)
         self._function = function
 
     def call(self, y_true: Any, y_pred: Any) -> tf.Tensor:

@@ -75,7 +75,7 @@ class Loop:
                 self.step.intact = False  # It was forced, and may have struck anywhere.
                 raise
             finally:
-                self._leave(reason)
+                self._leave_together(reason)
         return self.result(reason)
 
     def _train(self) -> None:
@@ -119,6 +119,7 @@ class Loop:
         state, config = self.state, self.config
         began = time.monotonic()
         update = next(updates)
+        self.replicas.check_same_batches((update.batches, update.ends_epoch))
         fetched = time.monotonic()
         scale = state.loss_scale if self._scaling else 1.0
         outcome = self.step.train(update.batches, state.step, scale)
@@ -180,25 +181,28 @@ class Loop:
         sums: dict[str, Any] = {}
         for update in self.valid_feed.epoch(0):
             self._pause_if_asked()
+            self.replicas.check_same_batches((update.batches, update.ends_epoch))
             sums = add_sums(sums, self.step.measure(update.batches))
         return self.objective.summarize(sums)
 
     def _assess(self) -> Assessment:
-        """The chief assesses alone. If it has to pause, the others learn of it afterwards."""
+        """The chief assesses alone. The others vote on pausing whenever it checks."""
+
+        def chief_is_busy(busy: bool = False) -> bool:
+            votes = self.replicas.sum_over_hosts(self._stop.votes() | {"busy": float(busy)})
+            if votes["busy"]:
+                self._stop.heed(votes)
+            return bool(votes["busy"])
+
+        def check() -> None:
+            chief_is_busy(True)
+
         found = Assessment()
-
-        def assess() -> dict[str, float] | None:
-            nonlocal found
-            with contextlib.suppress(Pause):
-                stop = self._stop
-                found = self.objective.assess(self.step.model, lambda: stop.heed(stop.votes()))
-                return dict(found.metrics)
-            return None
-
-        metrics = self.replicas.from_chief(assess)
-        if metrics is None:
-            self._pause_if_asked()
-        return Assessment(metrics, found.samples)
+        if self.replicas.is_chief:
+            found = self.objective.assess(self.step.model, check)
+        while chief_is_busy():
+            pass
+        return Assessment(self.replicas.from_chief(lambda: dict(found.metrics)), found.samples)
 
     def _show_plateau_the_scores(self) -> None:
         # Keras has no accessor for an optimizer's schedule.
@@ -231,6 +235,13 @@ class Loop:
             f"Step {self.state.step} could not be saved ({error}). Earlier checkpoints are "
             "intact; free some disk space."
         )
+
+    def _leave_together(self, reason: events.StopReason) -> None:
+        """The others wait for the chief's save: a scheduler may end a job when one task ends."""
+        if reason == "error":
+            self._leave(reason)
+        else:
+            self.replicas.from_chief(lambda: self._leave(reason))
 
     def _leave(self, reason: events.StopReason) -> None:
         saved = False

@@ -1,0 +1,154 @@
+from pathlib import Path
+
+import pytest
+
+from kerasmt import ModelConfig, TrainConfig, UserError
+from kerasmt.api.settings import resolve_config
+from kerasmt.cli.flags import parse_flags
+
+RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
+
+
+def resolved(flags="", file=None):
+    return resolve_config(file, parse_flags(TrainConfig, flags.split(), "train"))
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def write(text):
+        (tmp_path / "recipes").mkdir(exist_ok=True)
+        path = tmp_path / "recipes" / "news.yaml"
+        path.write_bytes(text.encode())
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("preset", "sizes"),
+    [
+        ("micro", (1, 64, 2, 128)),
+        ("tiny", (4, 128, 4, 256)),
+        ("small", (6, 512, 4, 1024)),
+        ("base", (6, 512, 8, 2048)),
+        ("big", (6, 1024, 16, 4096)),
+    ],
+)
+def test_presets_have_their_sizes_and_a_budget(preset, sizes):
+    config = resolved(f"--preset {preset}")
+    model = config.model
+    assert (model.encoder_layers, model.width, model.heads, model.feed_forward) == sizes
+    assert model.decoder_layers == model.encoder_layers
+    assert config.max_steps
+
+
+def test_flags_override_the_file_which_overrides_the_preset(recipe):
+    file = recipe("preset: micro\nseed: 5\nmodel: {dropout: 0.3, heads: 4}")
+    config = resolved("--model.dropout 0.2 --model.no-query-key-norm --clip-norm none", file)
+    model = config.model
+    assert (model.width, model.heads, model.dropout, model.query_key_norm) == (64, 4, 0.2, False)
+    assert (config.seed, config.clip_norm) == (5, None)
+
+
+def test_a_group_given_as_an_object_keeps_the_presets_other_values():
+    model = TrainConfig(preset="micro", model=ModelConfig(dropout=0.4)).model
+    assert (model.width, model.dropout) == (64, 0.4)
+
+
+def test_a_limit_replaces_the_budget_below_it(recipe):
+    for config in (resolved("--max-steps 9"), resolved("--max-steps 9", recipe("max_epochs: 1"))):
+        assert (config.max_steps, config.max_epochs) == (9, None)
+
+
+def test_the_rate_suits_the_optimizer_and_the_embeddings_the_tokenizer():
+    assert resolved("--preset tiny").optimizer.learning_rate == 0.03
+    assert resolved("--preset tiny --optimizer.name AdamW").optimizer.learning_rate == 0.003
+    assert resolved("--tokenizer.no-joint").model.tie_embeddings == "target"
+
+
+def test_paths_are_relative_to_where_they_were_written(recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = recipe("corpora: [{files: [../a.en, 'https://example.org/a.de']}]\nlog_dir: here")
+    config = resolved("--valid b.tsv", file)
+    assert config.corpora[0].files == (str(tmp_path / "a.en"), "https://example.org/a.de")
+    assert config.valid == (str(tmp_path / "b.tsv"),)
+    assert config.log_dir == str(tmp_path / "recipes" / "here")
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("", "demo"),
+        ("--train data/news.tok.en.gz data/news.tok.de.gz", "news-en-de"),
+        ("--train en/train.txt de/train.txt", "train"),
+        ("--train memory.tmx --languages en fr", "memory-en-fr"),
+        ("--name 2024", "2024"),
+    ],
+)
+def test_default_names(flags, name):
+    assert resolved(flags).name == name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffmax_steps: 7\r\n\r\nmodel:\r\n  feed_forward: 8\r\nsave_minutes: 0.001\r\n",
+        "max-steps: 7\nModel: {feed-forward: 8}\nsave_minutes: 1e-3",
+        "max_steps: '7'\nmodel.feed_forward: 8\nmodel.heads: 2\nsave_minutes: 0.001",
+    ],
+)
+def test_files_as_people_type_them(text, recipe):
+    config = resolved(file=recipe(text))
+    found = config.name, config.max_steps, config.model.feed_forward, config.save_minutes
+    assert found == ("news", 7, 8, 0.001)
+
+
+def test_no_is_norwegian_or_false_as_the_setting_needs(recipe):
+    config = resolved(file=recipe("languages: [en, no]\njit_compile: no\ntokenizer: {joint: no}"))
+    assert (config.languages, config.jit_compile) == (("en", "no"), False)
+    assert config.model.tie_embeddings == "target"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "model: {dropuot: 0.1}",
+            "news.yaml.*no setting model.dropuot. Did you mean model.dropout",
+        ),
+        ("learning_rate: 0.1", "Did you mean optimizer.learning_rate"),
+        ("model: {dropout: 2}", "model.dropout.*cannot be 2.*nearest valid value is 0.9"),
+        ("preset: tiyn", "Did you mean tiny"),
+        ("seed: 1\nseed: 2", "line 2.*seed is set twice"),
+        ("seed: 1\nmodel: [", "line 2.*not valid YAML"),
+        ("just words", "holds no settings"),
+        ("model: 3", "model"),
+        ("name: ../up", "cannot name a folder"),
+        ("best_metric: ter", "add it to --validation.metrics"),
+    ],
+)
+def test_wrong_files_are_explained(text, words, recipe):
+    with pytest.raises(UserError, match=words):
+        resolved(file=recipe(text))
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--max-step 3", "Did you mean --max-steps"),
+        ("--dropout 0.1", "Did you mean --model.dropout"),
+        ("--max-steps 0", "--max-steps.*nearest valid value is 1"),
+        ("--max-steps many", "--max-steps.*integer"),
+        ("--time-limit nan", "--time-limit.*finite"),
+        ("--valid a.tsv", "add --train"),
+    ],
+)
+def test_wrong_flags_are_explained(flags, words):
+    with pytest.raises(UserError, match=words):
+        resolved(flags)
+
+
+@pytest.mark.parametrize("file", RECIPES, ids=lambda file: file.stem)
+def test_shipped_recipes_are_valid(file):
+    config = resolved(file=file)
+    assert (config.name, config.is_demo) == (file.stem, False)

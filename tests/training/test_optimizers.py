@@ -1,0 +1,42 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from kerasmt import UserError
+from kerasmt.config.training import OptimizerConfig
+from kerasmt.training.optimizers import build_optimizer
+
+
+def left_after_a_zero_gradient(**settings):
+    shapes = {"kernel": (4, 4), "embedding": (9, 4), "bias": (4,), "scale": (4,)}
+    variables = [keras.Variable(np.ones(shape, "f"), name=name) for name, shape in shapes.items()]
+    optimizer = build_optimizer(OptimizerConfig(weight_decay=0.5, **settings), 0.2, variables)
+    optimizer.apply([tf.zeros(variable.shape) for variable in variables], variables)
+    return {variable.name: float(np.mean(variable)) for variable in variables}
+
+
+@pytest.mark.parametrize("name", ["muon", "AdamW", "sgd", "lion"])
+def test_only_hidden_matrices_decay(name):
+    expected = {"kernel": 0.9, "embedding": 1, "bias": 1, "scale": 1}
+    assert left_after_a_zero_gradient(name=name) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("name", "left"), [("adamw", 0.9), ("muon", 0.99)])
+def test_embeddings_decay_on_request_at_their_own_rate(name, left):
+    found = left_after_a_zero_gradient(name=name, decay_embeddings=True)
+    assert (found["embedding"], found["bias"]) == pytest.approx((left, 1))
+
+
+def test_options_reach_keras():
+    config = OptimizerConfig(name="sgd", options={"momentum": 0.7})
+    assert build_optimizer(config, 0.1, []).momentum == 0.7
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [({"name": "adamv"}, "Did you mean adam"), ({"options": {"speed": 1}}, "speed")],
+)
+def test_wrong_names_are_refused(settings, words):
+    with pytest.raises(UserError, match=words):
+        build_optimizer(OptimizerConfig(**settings), 0.1, [])

@@ -1,0 +1,133 @@
+"""Resuming within a program, and what damage to the folder costs."""
+
+import contextlib
+import os
+import resource
+import signal
+
+import pytest
+
+from kerasmt import TrainingError, UserError
+from kerasmt.runs.folder import RunFolder
+from tests.training.toys import (
+    At,
+    Recorder,
+    assert_same_weights,
+    regression_batches,
+    toy_trainer,
+)
+
+STEPS = 12
+
+
+def trainer_in(folder, *callbacks, **values):
+    values = {"max_steps": STEPS, "log_every": 3, "metrics": ["mae"]} | values
+    return toy_trainer(folder, callbacks=callbacks, **values)
+
+
+def reports(recorder):
+    names = ("loss", "mean_absolute_error", "gradient_norm")
+    return [(event.step, *(event.metrics[name] for name in names)) for event in recorder.logs]
+
+
+def snapshot(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def uninterrupted():
+    recorder = Recorder()
+    trainer = trainer_in(None, recorder)
+    return trainer.model, trainer.train(), reports(recorder)
+
+
+@pytest.mark.parametrize(("step", "number"), [(4, signal.SIGINT), (5, signal.SIGTERM)])
+def test_a_signal_saves_and_a_moved_folder_resumes_exactly(step, number, uninterrupted, tmp_path):
+    model, expected, expected_reports = uninterrupted
+    recorder, handler = Recorder(), signal.getsignal(number)
+    with pytest.raises(KeyboardInterrupt):
+        trainer_in(tmp_path / "a", recorder, At(step, lambda: os.kill(os.getpid(), number))).train()
+    assert (RunFolder(tmp_path / "a").steps(), recorder.validations) == ([step], [])
+    assert signal.getsignal(number) is handler
+    (tmp_path / "a").rename(tmp_path / "b")
+    resumed = trainer_in(tmp_path / "b", recorder)
+    result = resumed.train(resume=True)
+    assert_same_weights(resumed.model, model)
+    assert result.validations == expected.validations
+    assert result.totals["examples"] == expected.totals["examples"]
+    assert result.elapsed_seconds > recorder.results[0].elapsed_seconds
+    assert reports(recorder) == expected_reports
+
+
+def test_resuming_is_explicit_and_a_finished_run_stays_as_it_is(tmp_path, messages):
+    first = trainer_in(tmp_path, max_steps=3).train()
+    before, again = snapshot(tmp_path), trainer_in(tmp_path, max_steps=3)
+    with pytest.raises(UserError, match="resume=True"):
+        again.train()
+    assert again.train(resume=True).validations == first.validations
+    assert "finished at step 3" in messages.text
+    assert snapshot(tmp_path) == before
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[40] ^= 0xFF
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [
+        (".data-00000-of-00001", flip_a_byte),
+        (".data-00000-of-00001", os.remove),
+        (".index", lambda path: os.truncate(path, 0)),
+        (".json", lambda path: os.truncate(path, 30)),
+    ],
+)
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(
+    suffix, damage, uninterrupted, tmp_path, messages
+):
+    trainer = trainer_in(tmp_path)
+    trainer.train()
+    damage(tmp_path / f"ckpt-{STEPS}{suffix}")
+    trainer.train(resume=True)
+    assert f"ckpt-{STEPS} is damaged" in messages.text
+    assert "Resuming at step 10" in messages.text
+    assert (tmp_path / "set-aside" / f"ckpt-{STEPS}.index").exists()
+    assert_same_weights(trainer.model, uninterrupted[0])
+
+
+def test_a_run_with_only_damaged_checkpoints_is_not_started_over(tmp_path):
+    trainer = trainer_in(tmp_path, max_steps=2)
+    trainer.train()
+    os.truncate(tmp_path / "ckpt-2.index", 10)
+    with pytest.raises(UserError, match="Every checkpoint"):
+        trainer.train(resume=True)
+
+
+def test_failed_saves_keep_the_older_checkpoints(uninterrupted, tmp_path, messages):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # Room for the state, but not for the tensors. Python ignores the signal that comes with this.
+    fill_the_disk = At(3, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1])))
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
+        with pytest.raises(TrainingError, match="Step 12 could not be saved"):
+            trainer_in(tmp_path, fill_the_disk, save_every=2, keep_last=1).train()
+    assert "Step 4 could not be saved" in messages.text
+    assert sorted(tmp_path.glob("ckpt-*")) == sorted(RunFolder(tmp_path).files(2))
+    resumed = trainer_in(tmp_path)
+    resumed.train(resume=True)
+    assert_same_weights(resumed.model, uninterrupted[0])
+
+
+def test_says_when_a_loader_may_not_resume_exactly(uninterrupted, tmp_path, messages):
+    def loader(epoch):
+        return regression_batches([6] * 9)
+
+    trainer_in(tmp_path, max_steps=2).train()
+    trainer_in(tmp_path, max_steps=7).train(resume=True)
+    assert "exact only if" not in messages.text
+    resumed = trainer_in(tmp_path, loader=loader)
+    resumed.train(resume=True)
+    assert "exact only if" in messages.text
+    assert_same_weights(resumed.model, uninterrupted[0])
