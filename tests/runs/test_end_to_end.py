@@ -3,23 +3,27 @@ import shutil
 
 import pytest
 
+from kerasmt.runs.folder import RunFolder
 from tests.commands import run
+
+OPTIONS = """
+    --name run --preset micro --optimizer.name sgd --no-jit-compile --report.no-projector
+    --save-every 2 --log-every 2 --valid-every 100 --keep-last 2
+"""
 
 
 @pytest.mark.slow
 def test_a_new_machine_goes_on_from_the_mirror_alone(bucket, s3, tmp_path, monkeypatch):
     monkeypatch.setenv("KERASMT_CACHE", str(tmp_path / "machine/cache"))
     machine = bucket.machine("machine")
-    options = "--name run --preset micro --save-every 2 --log-every 2 --keep-last 2 --keep-best 1"
-
-    def command(verb, *arguments, stdin=""):
-        result = run(verb, *arguments, stdin=stdin, cwd=tmp_path / "machine")
-        assert result.returncode == 0, result.stderr
-        return result
+    corpus = tmp_path / "pairs.tsv"
+    corpus.write_text("".join(f"number {count}\tZahl {count}\n" for count in range(60)))
 
     def train(steps):
-        mirror = f"s3://{s3.bucket}/runs"
-        return command("train", *options.split(), "--max-steps", steps, "--mirror", mirror)
+        arguments = ["--train", corpus, "--mirror", f"s3://{s3.bucket}/runs", "--max-steps", steps]
+        result = run("train", *OPTIONS.split(), *arguments, cwd=tmp_path / "machine")
+        assert result.returncode == 0, result.stderr
+        return result
 
     def new_machine():
         shutil.rmtree(tmp_path / "machine", ignore_errors=True)
@@ -31,7 +35,7 @@ def test_a_new_machine_goes_on_from_the_mirror_alone(bucket, s3, tmp_path, monke
     run_id = machine.folder.read_state(4)["run_id"]
 
     new_machine()
-    assert "at step 4" in train(8).stderr
+    assert "Resuming at step 4" in train(8).stderr
     assert machine.folder.read_state(8)["run_id"] == run_id
     assert 2 not in machine.folder.steps()
     mirrored = bucket.contents()
@@ -40,7 +44,9 @@ def test_a_new_machine_goes_on_from_the_mirror_alone(bucket, s3, tmp_path, monke
     reports = map(json.loads, mirrored["logs/metrics.jsonl"].splitlines())
     assert [report["step"] for report in reports if report["split"] == "train"] == [2, 4, 6, 8]
 
+    best = machine.folder.choose("best")
     new_machine()
-    translated = command("translate", bucket.url, "--beam", 1, stdin="the dog\nthe cat\n")
-    assert translated.stdout.count("\n") == 2
-    assert len(list((tmp_path / "machine/cache").rglob("ckpt-*.index"))) == 1
+    from kerasmt.api.models import load_model
+
+    loaded = load_model(bucket.url)
+    assert list(loaded.steps) == RunFolder(loaded.folder).steps() == best
