@@ -2,10 +2,9 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-from pydantic import Field
 
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
@@ -17,11 +16,14 @@ _TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
 _TITLES |= {"rouge": "ROUGE-L", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2"}
 
 
-class EvaluateConfig(EvaluationConfig):
-    """Measure a model on a test set, or compare two. Decoding options default to its own."""
+# The field shadows a method that pydantic has deprecated, and pydantic would warn of that.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
 
-    as_json: bool = Field(False, alias="json")
-    """Print one JSON object instead of a table."""
+    class EvaluateConfig(EvaluationConfig):
+        """Measure a model on a test set, or compare two. Decoding options default to its own."""
+
+        json: bool = False  # type: ignore[assignment]
+        """Print one JSON object instead of a table."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,7 +34,7 @@ def main(arguments: Sequence[str]) -> None:
 
     given.pop("json", None)
     result = evaluate_model(**given)
-    text = json.dumps(result, indent=2) if config.as_json else "\n".join(_report(result))
+    text = json.dumps(result, indent=2) if config.json else "\n".join(_report(result))
     sys.stdout.buffer.write(f"{text}\n".encode(errors="surrogateescape"))
 
 

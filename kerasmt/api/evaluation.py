@@ -71,12 +71,11 @@ def _candidates(config: EvaluationConfig) -> list[Candidate]:
 
 def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Candidate]) -> list[str]:
     metrics = list(config.metrics or (*TOKEN_METRICS, *METRICS))
-    check_text = [name for name in metrics if name not in TOKEN_METRICS]
     if not config.metrics and importlib.util.find_spec("rouge_score") is None:
         logger.info('ROUGE is left out. For it, run in a checkout: pip install ".[rouge]"')
         metrics.remove("rouge")
-        check_text.remove("rouge")
-    check_metrics(check_text, config.tokenize)
+    text_metrics = [name for name in metrics if name not in TOKEN_METRICS]
+    check_metrics(text_metrics, config.tokenize)
     asked_of_tokens = [name for name in config.metrics if name in TOKEN_METRICS]
     for candidate in candidates:
         if asked_of_tokens and candidate.is_export:
@@ -84,7 +83,7 @@ def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Candidate]) -
                 f"{candidate.name} is an export, which has only the text metrics. "
                 f"For {asked_of_tokens[0]}, give the run's folder."
             )
-    if config.baseline is not None and not check_text:
+    if config.baseline is not None and not text_metrics:
         raise UserError("--baseline compares translations. Add a text metric, such as bleu.")
     return metrics
 

@@ -1,11 +1,13 @@
 """Run a CTranslate2 export. Nothing here needs TensorFlow."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from kerasmt.api.exports.description import DESCRIPTION, Description
 from kerasmt.config.decoding import DecodingConfig
+from kerasmt.data.tokenizer import usable_cores
 from kerasmt.data.tokens import BEGIN, PAD
 from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.decoding.text import Hypothesis, Ids
@@ -14,6 +16,8 @@ from kerasmt.runs.folder import TOKENIZER
 
 # CTranslate2 fills a beam that is wider than the choices with forbidden tokens, scored near -3e38.
 _IMPOSSIBLE = -1e15
+# With more, each share of a batch would be too small for efficient matrix products.
+_MOST_WORKERS = 8
 
 
 def is_export(folder: str | Path) -> bool:
@@ -39,8 +43,13 @@ class ExportEngine:
 
     def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
         library = import_extra("ctranslate2", "ctranslate2", "A CTranslate2 export")
+        # Workers of one thread each, sharing out a batch, beat one worker of several threads.
+        # Those threads spin as they wait for one another, and crawl if anything else is running.
+        self._workers = min(usable_cores(), _MOST_WORKERS)
         try:
-            self._translator = library.Translator(str(folder))
+            self._translator = library.Translator(
+                str(folder), inter_threads=self._workers, intra_threads=1
+            )
         except (RuntimeError, ValueError, IndexError) as error:
             raise UserError(
                 f"CTranslate2 cannot load {folder} ({error}). Export the model again."
@@ -81,6 +90,7 @@ class ExportEngine:
         results = self._translator.score_batch(
             _spell(sources, self._source_pieces),
             _spell(targets, self._target_pieces),
+            max_batch_size=math.ceil(len(sources) / self._workers),
             max_input_length=0,
         )
         return [result.log_probs for result in results]
@@ -95,6 +105,7 @@ class ExportEngine:
             length_penalty=config.length_penalty,
             no_repeat_ngram_size=config.no_repeat_ngram,
             suppress_sequences=[[self._target_pieces[id_]] for id_ in (PAD, BEGIN, *banned)],
+            max_batch_size=math.ceil(len(sources) / self._workers),
             max_input_length=0,
             max_decoding_length=limit,
             return_scores=True,

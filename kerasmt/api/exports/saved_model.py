@@ -51,7 +51,10 @@ def save_search(model: Transformer, defaults: DecodingConfig, folder: Path) -> N
     module = tf.Module()
     module.weights = [weight.value for weight in model.weights]
     signatures = {"serving_default": translate, "search": search}
-    tf.saved_model.save(module, str(folder), signatures)
+    try:
+        tf.saved_model.save(module, str(folder), signatures)
+    except tf.errors.OpError as error:  # TensorFlow's own file system raises no OSError.
+        raise OSError(error.message) from error
 
 
 def _lengths(ids: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,8 @@
     pip install ctranslate2 sentencepiece
     python example.py [--tag TAG] < source.txt
 
-It answers line by line. For speed, give `translate_batch` many sentences at once.
+It answers line by line. For speed, give `translate_batch` many sentences and a `max_batch_size`,
+and give the translator as many `inter_threads` as there are cores.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def main() -> None:
 
     source = sentencepiece.SentencePieceProcessor(str(FOLDER / tokenizer["source"]))
     target = sentencepiece.SentencePieceProcessor(str(FOLDER / tokenizer["target"]))
-    model, decoding = ctranslate2.Translator(str(FOLDER)), export["decoding"]
+    model, decoding = ctranslate2.Translator(str(FOLDER), intra_threads=1), export["decoding"]
 
     for raw in sys.stdin.buffer:
         line = raw.decode("utf-8-sig").strip()
