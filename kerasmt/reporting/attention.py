@@ -1,23 +1,24 @@
 """Cross-attention maps, labelled with their tokens.
 
-They are drawn with Pillow: a matplotlib figure with this many labels takes ten times as long,
-and that would be most of what reporting costs.
+They are drawn with Pillow: laying out this many labels in a matplotlib figure would be most of
+what reporting costs.
 """
 
-import functools
 import io
+import itertools
 import logging
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from kerasmt.reporting.fonts import font_for
 from kerasmt.reporting.markup import visible
 from kerasmt.training.callbacks import Sample
 
 logger = logging.getLogger("kerasmt")
 
-_CELL, _FONT_SIZE, _MARGIN = 28, 19, 8
+_CELL, _BASELINE, _MARGIN = 28, 20, 8
 _MOST_TOKENS, _LONGEST_LABEL = 64, 24
 _PALEST, _DARKEST = np.array([247, 251, 255]), np.array([8, 48, 107])
 
@@ -47,29 +48,36 @@ class AttentionPainter:
     def _labels(self, tokens: Sequence[str], count: int, align_right: bool) -> Image.Image:
         """A column of labels, one for each of `count` cells."""
         labels = [self._label(token) for token in tokens[:count]]
-        width = 2 * _MARGIN + round(max((font.getlength(text) for text, font in labels), default=0))
+        lengths = [sum(font.getlength(text) for font, text in label) for label in labels]
+        width = 2 * _MARGIN + round(max(lengths, default=0))
         image = Image.new("L", (width, count * _CELL), "white")
         draw = ImageDraw.Draw(image)
-        x, anchor = (width - _MARGIN, "rm") if align_right else (_MARGIN, "lm")
-        for row, (text, font) in enumerate(labels):
-            draw.text((x, (row + 0.5) * _CELL), text, fill="black", font=font, anchor=anchor)
+        for row, (label, length) in enumerate(zip(labels, lengths, strict=True)):
+            x = width - _MARGIN - length if align_right else _MARGIN
+            for font, text in label:
+                draw.text((x, row * _CELL + _BASELINE), text, "black", font, anchor="ls")
+                x += font.getlength(text)
         return image
 
-    def _label(self, token: str) -> tuple[str, ImageFont.FreeTypeFont]:
-        text = visible(token)
-        font = _font_for(text)
-        if font is None:
-            if not self._warned_of_fonts:
-                logger.warning(
-                    "No installed font has the characters of %r, so attention maps show such "
-                    "tokens as code points. Install one that has, such as Noto.",
-                    token,
-                )
-                self._warned_of_fonts = True
-            text = text.replace("▁", "_").encode("ascii", "backslashreplace").decode()
+    def _label(self, token: str) -> list[tuple[ImageFont.FreeTypeFont, str]]:
+        """Runs of text, each with its font: that of a script may lack `▁`, or digits."""
+        text = "".join(map(self._drawable, visible(token)))
         if len(text) > _LONGEST_LABEL:
-            text = text[: _LONGEST_LABEL - 3] + "..."
-        return text, font or _load(_font_files()[0])
+            text = text[: _LONGEST_LABEL - 1] + "…"
+        runs = itertools.groupby(text, key=font_for)
+        return [(font, "".join(characters)) for font, characters in runs if font]
+
+    def _drawable(self, character: str) -> str:
+        if font_for(character):
+            return character
+        if not self._warned_of_fonts:
+            self._warned_of_fonts = True
+            logger.warning(
+                "No installed font has %r, so attention maps show such characters as code points. "
+                "Install one that has, such as Noto.",
+                character,
+            )
+        return f"<{ord(character):X}>"
 
 
 def _shade(weights: np.ndarray) -> Image.Image:
@@ -77,38 +85,3 @@ def _shade(weights: np.ndarray) -> Image.Image:
     weights = np.nan_to_num(weights, posinf=0, neginf=0).clip(0)
     strength = (weights / (weights.max() or 1))[..., None]
     return Image.fromarray((_PALEST + strength * (_DARKEST - _PALEST)).round().astype(np.uint8))
-
-
-def _font_for(text: str) -> ImageFont.FreeTypeFont | None:
-    """The first font that has every character."""
-    needed = set(map(ord, text))
-    return next((_load(file) for file in _font_files() if needed <= _characters(file)), None)
-
-
-@functools.cache
-def _font_files() -> list[str]:
-    """The font that comes with matplotlib, then the machine's own, plain sans-serif ones first."""
-    from matplotlib import font_manager, get_data_path  # Slow, and most runs draw no map.
-
-    def unsuitability(file: str) -> tuple[bool, bool, bool, str]:
-        name = file.lower()
-        return "bold" in name or "italic" in name, "sans" not in name, "regular" not in name, name
-
-    bundled = f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf"
-    return [bundled, *sorted(font_manager.findSystemFonts(), key=unsuitability)]
-
-
-@functools.cache
-def _characters(file: str) -> frozenset[int]:
-    from matplotlib.ft2font import FT2Font
-
-    try:
-        _load(file)
-        return frozenset(FT2Font(file).get_charmap())
-    except (OSError, RuntimeError):
-        return frozenset()  # Damaged, or made of bitmaps in other sizes, as emoji fonts are.
-
-
-@functools.cache
-def _load(file: str) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(file, _FONT_SIZE)

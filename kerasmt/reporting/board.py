@@ -52,7 +52,9 @@ class Board(Callback):
 
         self._model, self._reported_step = event.model, event.step
         self._tags = self._log.rewind(event.step, void)
-        self._log.write(event.step, _describe(event.description, self._folder.resolve().name))
+        # HParams averages the runs that share a trial's name, so the folder's is not enough.
+        trial = f"{self._folder.resolve().name}-{event.run_id[:6]}"
+        self._log.write(event.step, _describe(event.description, trial))
 
     def on_log(self, event: LogEvent) -> None:
         figures = {"epoch": event.epoch, **event.metrics}
@@ -61,8 +63,9 @@ class Board(Callback):
         self._reported_step = event.step
         if every and event.step // every > previous // every:
             weights = {one.path: one.numpy() for one in self._model.trainable_variables}
-            self._log.write(event.step, _histograms("weights", weights))
-            self._log.write(event.step, _histograms("weights_gradients", event.gradients()))
+            self._log.write(event.step, self._histograms("weights", weights))
+            # Named to sort after the scalars' groups, which should be seen first.
+            self._log.write(event.step, self._histograms("weight_gradients", event.gradients()))
 
     def on_validation(self, event: ValidationEvent) -> None:
         scalars = {tag_of(name, "valid"): value for name, value in event.metrics.items()}
@@ -72,7 +75,8 @@ class Board(Callback):
         if event.samples:
             rows = [(one.source, one.reference, one.output) for one in event.samples]
             table = markup.table(("Source", "Reference", "Output"), rows)
-            self._log.write(event.step, [text_pb("validation/samples", table)])
+            # The Text dashboard sorts by tag, and this belongs above the long settings.
+            self._log.write(event.step, [text_pb("examples/valid", table)])
             self._log.write(event.step, self._attention_maps(event.samples))
 
     def on_end(self, result: TrainingResult) -> None:
@@ -84,6 +88,11 @@ class Board(Callback):
             self._tags.update(scalars)
             self._log.write(step, [layout_for(self._tags)])
 
+    def _histograms(self, group: str, arrays: Mapping[str, np.ndarray]) -> Iterator[Summary]:
+        for path, array in arrays.items():
+            name, values = path.removeprefix(f"{self._model.name}/"), np.asarray(array, np.float32)
+            yield histogram_pb(f"{group}/{name}", values[np.isfinite(values)])
+
     def _attention_maps(self, samples: Sequence[Sample]) -> Iterator[Summary]:
         for number, sample in enumerate(samples, start=1):
             if sample.attention is not None and sample.attention.size:
@@ -93,22 +102,19 @@ class Board(Callback):
                 yield Summary(value=[Summary.Value(tag=tag, image=image)])
 
 
-def _describe(description: RunDescription, name: str) -> Iterator[Summary]:
+def _describe(description: RunDescription, trial: str) -> Iterator[Summary]:
     if description.settings:
         settings = json.loads(json.dumps(description.settings))  # Tuples become lists.
         text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
         yield text_pb("run/settings", markup.preformatted(text))
         values = {key: _hparam(value) for key, value in flatten(settings).items()}
-        yield hparams_pb({k: v for k, v in values.items() if v is not None}, trial_id=name)
+        yield hparams_pb({k: v for k, v in values.items() if v is not None}, trial_id=trial)
     for title, text in description.texts.items():
         yield text_pb(f"run/{title}", markup.preformatted(text))
 
 
 def _hparam(value: Any) -> Any:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
-
-
-def _histograms(group: str, arrays: Mapping[str, np.ndarray]) -> Iterator[Summary]:
-    for name, array in arrays.items():
-        values = np.asarray(array, np.float32)
-        yield histogram_pb(f"{group}/{name}", values[np.isfinite(values)])
+    """A value for a cell of the table, or None if the setting is unset."""
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False) if value else None
+    return value

@@ -7,7 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from colorama import Fore, Style
 
 from kerasmt.reporting.bar import Bar, fit
-from kerasmt.reporting.figures import format_duration, format_figure, is_metric, title_of
+from kerasmt.reporting.figures import (
+    format_change,
+    format_duration,
+    format_figure,
+    is_metric,
+    title_of,
+)
 from kerasmt.reporting.terminal import line_width, paint, write_lines
 from kerasmt.training.callbacks import (
     Callback,
@@ -150,7 +156,7 @@ def _table(
     """Rows of titles, values and changes. Columns that do not fit go below the others."""
     blocks: list[list[str]] = []
     for name, value in metrics.items():
-        change = format_figure(name, value - before[name], "+") if name in before else ""
+        change = format_change(name, value, before.get(name, math.nan))
         cells = [title_of(name), format_figure(name, value), change]
         column = [_GAP + cell.rjust(max(map(len, cells))) for cell in cells]
         if blocks and (width is None or len(blocks[-1][0] + column[0]) <= width):

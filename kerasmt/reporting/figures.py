@@ -37,17 +37,27 @@ def title_of(name: str) -> str:
     return _TITLES.get(name, re.sub("^rouge", "ROUGE-", name).rstrip("-").replace("_", " "))
 
 
-def format_figure(name: str, value: float, sign: str = "") -> str:
-    """A value with as many digits as are worth reading. `sign` is "+" for a change."""
-    if not math.isfinite(value):
-        return str(value)
+def format_figure(name: str, value: float) -> str:
+    """A value with as many digits as are worth reading."""
+    return format(value, _format_for(name, value))
+
+
+def format_change(name: str, value: float, before: float) -> str:
+    """The step from `before` to `value`, in the digits of `value`; nothing if it is not finite."""
+    change = value - before
+    return format(change, "+z" + _format_for(name, value)) if math.isfinite(change) else ""
+
+
+def _format_for(name: str, value: float) -> str:
+    if not math.isfinite(value) or abs(value) >= 1e6:
+        return ".2e"
     if name in _SHARES:
-        return f"{value:{sign}.1%}"
+        return ".1%"
+    if abs(value) >= 1e3:
+        return ",.0f"
     if name in _TITLES or name == "perplexity":
-        return f"{value:{sign}.2f}" if abs(value) < 1e5 else f"{value:{sign}.1e}"
-    if 1e3 <= abs(value) < 1e9:
-        return f"{value:{sign},.0f}"
-    return f"{value:{sign}.3f}" if value == 0 or 0.01 <= abs(value) < 1e3 else f"{value:{sign}.2e}"
+        return ".2f"
+    return ".2e" if 0 < abs(value) < 0.01 else ".3f"
 
 
 def format_duration(seconds: float) -> str:

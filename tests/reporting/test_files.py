@@ -1,10 +1,12 @@
 """The log folder: metrics.jsonl, whose logs they are, and what a failing disk does."""
 
 import contextlib
+import io
 import json
 import math
 import os
 import signal
+import sys
 
 import keras
 import numpy as np
@@ -136,7 +138,10 @@ def files_limited_to(size):
         signal.signal(signal.SIGXFSZ, handler)
 
 
-def test_a_full_disk_warns_once_and_reports_go_on_afterwards(tmp_path, warnings, capsys):
+def test_a_full_disk_warns_once_and_reports_go_on_afterwards(tmp_path, warnings, monkeypatch):
+    # The limit holds for every file of the process: cached modules and captured output too.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
     run = Run(tmp_path).train(10)
     with files_limited_to((tmp_path / "metrics.jsonl").stat().st_size + 20):
         run.train(40)

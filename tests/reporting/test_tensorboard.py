@@ -2,6 +2,7 @@
 
 import io
 import math
+import shutil
 
 import keras
 import lxml.html
@@ -73,10 +74,12 @@ def write_translation_run(folder):
 
 
 @pytest.fixture(scope="module", params=["true", "false"], ids=["fast loader", "slow loader"])
-def logs(request, tmp_path_factory):
+def logs(request, tmp_path_factory, trained_run):
     root = tmp_path_factory.mktemp("tensorboard")
+    shutil.copytree(trained_run.parents[1] / "logs" / trained_run.name, root / "written" / "real")
     write_translation_run(root / "written" / "a")
     other = RunDescription(settings(0.25, 10))
+    Run(root / "written" / "b", description=other, run_id="old").train(10).validate(bleu=1).end()
     Run(root / "written" / "b", description=other).train(10).validate(bleu=5).end()
     Run(root / "written" / "own").train(10, mean_absolute_error=math.nan).end()
     return (root / "written").rename(root / "moved"), request.param
@@ -85,9 +88,9 @@ def logs(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def board(logs):
     with tensorboard(logs[0], f"--load_fast={logs[1]}") as client:
-        for run, step in (("a", 30), ("b", 10)):
+        for run, step in (("a", 30), ("b", 10), ("b/earlier-1", 10), ("real", 300)):
             wait_for(lambda run=run, step=step: step in client.steps(run, "loss/valid"))
-        wait_for(lambda: len(texts(client, "validation/samples")) == 2)
+        wait_for(lambda: len(texts(client, "examples/valid")) == 2)
         wait_for(lambda: client.steps("own", "loss/train"))
         yield client
 
@@ -98,7 +101,7 @@ def texts(board, tag, **query):
 
 
 def test_every_run_is_one_run(board):
-    assert sorted(board.json("runs")) == ["a", "b", "own"]
+    assert sorted(board.json("runs")) == ["a", "b", "b/earlier-1", "own", "real"]
 
 
 def test_scalars_go_on_without_lost_or_doubled_steps(board):
@@ -141,7 +144,7 @@ def test_custom_scalars_draw_training_against_validation(board):
 
 @pytest.mark.parametrize("markdown", ["true", "false"])
 def test_users_text_stays_text(board, markdown):
-    tables = texts(board, "validation/samples", markdown=markdown)
+    tables = texts(board, "examples/valid", markdown=markdown)
     assert [step for step, _ in tables] == [20, 30]
     rows = tables[-1][1].findall("tbody/tr")
     assert [[cell.text for cell in row] for row in rows] == [[text] * 3 for text in AWKWARD_TEXTS]
@@ -170,8 +173,8 @@ def test_attention_maps(board):
 
 
 def test_histograms_leave_out_what_is_not_finite(board):
-    assert "weights/net/dense/kernel" in board.tags("histograms", "a")
-    tag = "weights_gradients/net/dense/kernel"
+    assert "weights/dense/kernel" in board.tags("histograms", "a")
+    tag = "weight_gradients/dense/kernel"
     [(_, step, buckets)] = board.json("plugin/histograms/histograms", run="a", tag=tag)
     assert (step, buckets[0][0], buckets[-1][1]) == (20, 1, 2)
     assert sum(count for _, _, count in buckets) == 2
@@ -183,15 +186,18 @@ def test_hparams_compare_runs(board):
     for group in board.json("plugin/hparams/session_groups", request)["sessionGroups"]:
         metrics = {one["name"]["tag"]: one["value"] for one in group["metricValues"]}
         rows[group["name"]] = group["hparams"], metrics["validation_best/bleu"]
+    [real] = [name for name in rows if name.startswith("trained-")]
+    assert rows.pop(real)[0]["preset"] == "micro"
+    assert rows.pop("b-old")[1] == 1
     assert rows == {
-        "a": ({"optimizer.rate": 0.5, "max_steps": 35, "train": '["ä*.en"]'}, 2),
-        "b": ({"optimizer.rate": 0.25, "max_steps": 10, "train": '["ä*.en"]'}, 5),
+        "a-first": ({"optimizer.rate": 0.5, "max_steps": 35, "train": '["ä*.en"]'}, 2),
+        "b-first": ({"optimizer.rate": 0.25, "max_steps": 10, "train": '["ä*.en"]'}, 5),
     }
 
 
 @pytest.mark.parametrize("name", ["encoder", "decoder"])
 def test_projector_has_the_vectors_and_one_visible_label_a_row(board, name):
-    assert board.json("plugin/projector/runs") == ["a"]
+    assert sorted(board.json("plugin/projector/runs")) == ["a", "real"]
     vectors = np.frombuffer(board.read("plugin/projector/tensor", run="a", name=name), np.float32)
     np.testing.assert_allclose(vectors[0], VECTORS[0, 0], rtol=1e-4)
     np.testing.assert_array_equal(vectors[1:], VECTORS.flatten()[1:])
@@ -201,6 +207,29 @@ def test_projector_has_the_vectors_and_one_visible_label_a_row(board, name):
     assert len(set(labels)) == len(TOKENS)
     assert all(label.strip() and label.isprintable() for label in labels)
     assert labels[:3] == ("<pad>", "▁the", "<U+0020>")
+
+
+def test_a_real_run_fills_every_dashboard(board):
+    assert board.tags("scalars", "real") >= {
+        *(f"loss/{split}" for split in ("train", "valid")),
+        *(f"metrics/{name}/train" for name in ("perplexity", "accuracy")),
+        *(f"metrics/{name}/valid" for name in ("perplexity", "accuracy", "bleu", "chrf")),
+        *(f"optimizer/{name}" for name in ("learning_rate", "gradient_norm", "skipped_steps")),
+        *(f"progress/{side}_tokens" for side in ("source", "target")),
+        *(f"speed/{name}" for name in ("tokens_per_second", "padding_share")),
+        *(f"speed/{part}_seconds" for part in ("data", "step")),
+        "system/host_memory_gb",
+    }
+    assert board.tags("text", "real") == {"examples/valid", "run/corpus", "run/settings"}
+    assert "validation/attention/1" in board.tags("images", "real")
+    tables = board.json("plugin/projector/info", run="real")["embeddings"]
+    assert [table["tensorName"] for table in tables] == ["encoder", "decoder"]
+    for table in tables:
+        (rows, width), query = table["tensorShape"], {"run": "real", "name": table["tensorName"]}
+        assert len(board.read("plugin/projector/tensor", **query)) == 4 * rows * width
+        assert (
+            len(board.read("plugin/projector/metadata", **query).decode().splitlines()) == rows + 1
+        )
 
 
 def test_a_tensorboard_that_is_already_open_follows_a_resumed_run(logs, board):

@@ -104,7 +104,9 @@ def test_trackio_continues_one_run(tmp_path, capfd, warnings):
     rows = SQLiteStorage.get_logs("thesis", "run-first")
     assert [row["step"] for row in rows if "loss/train" in row] == [10, 20, 30, 40]
     assert [row["metrics/chrf++/valid"] for row in rows if "loss/valid" in row] == [3, 4]
-    assert (capfd.readouterr().out, warnings()) == ("", [])
+    output = capfd.readouterr()
+    assert (output.out, warnings()) == ("", [])
+    assert "\x1b" not in output.err
 
 
 def mlflow_run(project):

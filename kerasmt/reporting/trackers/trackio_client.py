@@ -1,6 +1,10 @@
 """Trackio."""
 
+import contextlib
 import contextvars
+import io
+import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +12,8 @@ from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import import_extra
 from kerasmt.reporting.trackers.client import TrackedRun
 from kerasmt.training.callbacks import TrainingResult
+
+logger = logging.getLogger("kerasmt")
 
 
 class TrackioClient:
@@ -24,18 +30,21 @@ class TrackioClient:
 
     def open(self, run: TrackedRun) -> bool:
         tags = {"tags": list(self._config.tags)} if self._config.tags else {}
-        self._context.run(
-            self._trackio.init,
-            project=self._config.project,
-            name=f"{run.name}-{run.id[:6]}",
-            config={**run.settings, **tags},
-            resume="allow",
-            space_id=self._config.trackio_space,
-            private=True,
-            embed=False,  # In Colab, embedding the dashboard would give it a public address.
-            auto_log_cpu=False,
-            auto_log_gpu=False,
-        )
+        with contextlib.redirect_stdout(io.StringIO()) as greeting:
+            self._context.run(
+                self._trackio.init,
+                project=self._config.project,
+                name=f"{run.name}-{run.id[:6]}",
+                config={**run.settings, **tags},
+                resume="allow",
+                space_id=self._config.trackio_space,
+                private=True,
+                embed=False,  # In Colab, an embedded dashboard gets a public address.
+                auto_log_cpu=False,
+                auto_log_gpu=False,
+            )
+        # Trackio colours its greeting wherever that goes.
+        logger.info("%s", re.sub(r"\x1b\[[\d;]*m", "", greeting.getvalue()).strip())
         return False
 
     def send(self, step: int, figures: Mapping[str, float]) -> None:
