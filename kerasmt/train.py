@@ -1,5 +1,6 @@
 """`kerasmt train`: train a model or resume a run. With no options, the demo."""
 
+import logging
 import sys
 import time
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
 from kerasmt.config.base import Settings
 from kerasmt.config.run import TrainConfig
+from kerasmt.training.cluster import find_cluster
 
 
 class _File(Settings):
@@ -26,6 +28,10 @@ def main(arguments: Sequence[str]) -> None:
     started = time.monotonic()
     flags = parse_flags(_Options, arguments, "train")
     config = resolve_config(flags.pop("config", None), flags)
+    cluster = find_cluster()
+    is_chief = cluster is None or cluster.rank == 0
+    if not is_chief:
+        logging.getLogger("kerasmt").setLevel(logging.WARNING)
 
     from kerasmt.api.trainer import Trainer
     from kerasmt.cli.summary import Summary, show_demo
@@ -33,7 +39,7 @@ def main(arguments: Sequence[str]) -> None:
     summary = Summary(config)
     result = Trainer._of(config, [summary], started).train(resume=True)
     summary.show(result)
-    if config.is_demo and result.finished:
+    if config.is_demo and result.finished and is_chief:
         show_demo(config)
 
 

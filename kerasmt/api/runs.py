@@ -26,6 +26,7 @@ from kerasmt.runs.record import RunRecord
 from kerasmt.tasks.text_metrics import check_metrics
 from kerasmt.tasks.translation import TranslationTask
 from kerasmt.training.callbacks import RunDescription, StartEvent
+from kerasmt.training.cluster import shared_settings
 from kerasmt.training.devices import set_up_devices
 from kerasmt.training.feed import Feed
 from kerasmt.training.loop import planned_steps
@@ -45,17 +46,18 @@ class Run(Home):
         super().__init__(folder_of(config), self.log_dir, mirror)
         self._check_extras()
         self.strategy, dtype = set_up_devices(config)
-        self._prepare_on_every_host(Replicas(self.strategy))
+        replicas = Replicas(self.strategy)
+        replicas.check_agreement(lambda: {"The precision": dtype.removeprefix("mixed_")})
+        self._prepare_on_every_host(replicas)
         self.train_loader = self._data.train_loader(config.seed)
         self.valid_loader = self._data.valid_loader()
         steps = config.schedule.steps or planned_steps(config, Feed(self.train_loader, list))
         self._record = dataclasses.replace(self._record, schedule_steps=steps or 1)
         keras.utils.set_random_seed(config.seed)
-        with self.strategy.scope():
+        with replicas.watching_peers(), replicas.scope():
             self.task = TranslationTask(config, self._data, dtype)
             model = self.task.model
-            if config.init_from and not self.folder.steps():
-                start_from(model, self._starting_folder(), config.skip_mismatched)
+            replicas.from_chief(self._take_starting_weights)
             freeze(model, config.freeze)
             self.optimizer = build_optimizer(
                 config.optimizer, _schedule(self._record), model.trainable_weights
@@ -84,6 +86,10 @@ class Run(Home):
         self._record.write(self.folder)
         super().on_start(event)
 
+    def _take_starting_weights(self) -> None:
+        if self.config.init_from and not self.folder.steps():
+            start_from(self.task.model, self._starting_folder(), self.config.skip_mismatched)
+
     def _check_extras(self) -> None:
         check_metrics(self.config.validation.metrics, self.config.validation.tokenize)
         build_callbacks(self.config.report, self.log_dir)
@@ -95,6 +101,10 @@ class Run(Home):
             demo = write_demo(cache_folder() / "demo")
             data = data.model_copy(update={"train": demo.train, "valid": demo.valid})
 
+        def facts() -> dict[str, Any]:
+            hashes = {f"The hash of {role}": one[:12] for role, one in fingerprints(data).items()}
+            return shared_settings(self.config) | hashes
+
         def as_chief() -> dict[str, str]:
             with self.held():
                 self._record = RunRecord(self.config, fingerprints(data), self._start_fingerprint())
@@ -104,9 +114,14 @@ class Run(Home):
                 logger.info("%s", self._data.report.short())
             return _packed(self._data.vocabulary) if replicas.has_peers else {}
 
+        def as_another() -> None:
+            if not replicas.is_chief:
+                self._record = RunRecord(self.config, {})
+                self._data = prepare(data, _unpacked(packed))
+
+        replicas.check_agreement(facts)
         packed = replicas.from_chief(as_chief)
-        if not replicas.is_chief:
-            self._record, self._data = RunRecord(self.config, {}), prepare(data, _unpacked(packed))
+        replicas.from_each_host(as_another)
 
     def _given_vocabulary(self) -> Vocabulary | None:
         if self.folder.steps():

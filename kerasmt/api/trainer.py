@@ -24,6 +24,7 @@ from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
 from kerasmt.training.callbacks import Callback, RunDescription, TrainingResult
 from kerasmt.training.checkpoints import Checkpoints
+from kerasmt.training.cluster import shared_settings
 from kerasmt.training.feed import Feed
 from kerasmt.training.keras_objective import KerasObjective
 from kerasmt.training.loop import Loop
@@ -80,9 +81,11 @@ class Trainer:
         self._train_feed = Feed(train_loader, self._objective.prepare, accumulate)
         self._valid_feed = None if val_loader is None else Feed(val_loader, self._objective.prepare)
         self._replicas = Replicas(strategy or tf.distribute.get_strategy())
-        with self._replicas.scope():
-            self._objective.build(model, self._train_feed.example)
-        self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
+        self._replicas.check_agreement(lambda: shared_settings(self.config))
+        with self._replicas.watching_peers():
+            with self._replicas.scope():
+                self._objective.build(model, self._train_feed.example)
+            self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
         self._reporters = build_callbacks(self.config.report, Path(log_dir) if log_dir else None)
         self._callbacks = list(callbacks)
         self._home = Home(RunFolder(Path(checkpoint_dir))) if checkpoint_dir else None
@@ -145,6 +148,8 @@ class Trainer:
         With `resume`, go on from the folder's latest checkpoint if it has one. SIGINT and SIGTERM
         save the run and then raise `KeyboardInterrupt`; calling `train()` again goes on.
         """
+        if tf.distribute.has_strategy():
+            raise UserError("Call train() outside `with strategy.scope():`.")
         started, self._started = self._started or time.monotonic(), None
         if resume and self._resume_at is None:
             self._resume_at = "latest"
@@ -193,17 +198,19 @@ class Trainer:
         return home and Checkpoints(home.folder, self._step, self.config, home.check_lock)
 
     def _restore(self) -> None:
-        checkpoints = self._checkpoints()
-        if checkpoints and self._resume_at is not None and checkpoints.folder.steps():
-            self._state = checkpoints.restore(self._resume_at)
-            self._step.intact = True
-        here = [self._state.step, self._state.run_id if self._state.step else ""]
-        agreed = self._replicas.from_chief(lambda: here) == here
-        if self._replicas.sum_over_hosts({"astray": not agreed})["astray"]:
-            raise UserError(
-                "The workers see different checkpoints. "
-                "Put --checkpoint-dir on a file system that all of them share."
-            )
+        """Only the chief reads the folder, so the hosts need no file system in common."""
+
+        def read() -> dict[str, Any]:
+            checkpoints = self._checkpoints()
+            if checkpoints and self._resume_at is not None and checkpoints.folder.steps():
+                self._state = checkpoints.restore(self._resume_at)
+                self._step.intact = True
+            return self._state.model_dump()
+
+        state = self._replicas.from_chief(read)
+        if not self._replicas.is_chief:
+            self._state = TrainerState.model_validate(state)
+        self._step.copy_from_chief()
 
     def _loop(self, started: float) -> Loop:
         return Loop(

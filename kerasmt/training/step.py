@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
+from kerasmt.errors import UserError
 from kerasmt.training.averaging import MovingAverage
 from kerasmt.training.objectives import Batch, Objective, Tensors, add_sums, row_count
 from kerasmt.training.replicas import Replicas
@@ -51,15 +52,19 @@ class Step:
         self._seed_states = [one for one in model.variables if one.name == "seed_generator_state"]
         self._shapes: set[tuple] = set()
         self._loss_scale = 1.0
+        self._written: list[keras.Variable] | None = None
+        _check_scope([*model.weights, *optimizer.variables], replicas.strategy)
         with replicas.scope():
             if not optimizer.built:
                 optimizer.build(self._variables)
             self._accumulators = [_accumulator(variable) for variable in self._variables]
-            self.average = MovingAverage(self._variables, config.average_decay)
-        alone = config.jit_compile and replicas.count == 1
-        self._gradients = replicas.compile(self._add_gradients, config.jit_compile)
-        self._norm = replicas.compile(self._reduce_and_measure, alone)
-        self._apply = replicas.compile(self._apply_gradients, alone)
+        self.average = MovingAverage(self._variables, config.average_decay)
+        jit = config.jit_compile
+        self._gradients = replicas.compile(self._add_gradients, jit)
+        self._norm = replicas.compile(self._reduce_and_measure, jit and replicas.count == 1)
+        self._apply = tf.function(
+            self._apply_gradients, jit_compile=jit and replicas.local_count == 1
+        )
         # Validation is too small a share of the work to repay a compilation for each shape.
         self._measure = replicas.compile(self._measure_slice, jit_compile=False)
 
@@ -69,13 +74,14 @@ class Step:
         counts = self._count(batches)
         with self._statistics_restored() as keep_statistics:
             results = self._accumulate(batches, counts, step)
-            norm = float(self._replicas.local(self._norm())[0]) / loss_scale
-            sums, rate = self._gather(results), 0.0
+            own_norm = float(self._replicas.local(self._norm())[0]) / loss_scale
+            # Hosts may round differently, yet must clip and skip alike.
+            sums = self._gather(results, gradient_norm=own_norm if self._replicas.is_chief else 0)
+            norm, rate = float(sums.pop("gradient_norm")), 0.0
             if math.isfinite(norm):
                 clip = min(1.0, (self._config.clip_norm or math.inf) / max(norm, 1e-30))
                 self.intact = False
-                applied = self._apply(np.float32(clip / loss_scale), np.float32(step))
-                rate = float(self._replicas.local(applied)[0])
+                rate = float(self._apply(np.float32(clip / loss_scale), np.float32(step)))
                 keep_statistics()
                 self.intact = True
         return Outcome(counts, sums, norm, rate, compiled=len(self._shapes) > known_shapes)
@@ -96,12 +102,17 @@ class Step:
             for variable, accumulator in zip(self._variables, self._accumulators, strict=True)
         }
 
+    def copy_from_chief(self) -> None:
+        """Give every host the chief's weights, optimizer state and moving average."""
+        own = [one.value for one in (*self.model.weights, *self.optimizer.variables)]
+        self._replicas.copy_from_chief([*own, *(average for _, average in self.average.pairs)])
+
     def _count(self, batches: Sequence[Batch]) -> dict[str, Any]:
         return add_sums(*(self._objective.count(self.model, batch) for batch in batches))
 
-    def _gather(self, results: Sequence[Any]) -> dict[str, Any]:
+    def _gather(self, results: Sequence[Any], **more: float) -> dict[str, Any]:
         local = (sums for result in results for sums in self._replicas.local(result))
-        return self._replicas.sum_over_hosts(add_sums(*local))
+        return self._replicas.sum_over_hosts(add_sums(*local, more))
 
     def _rounds(self, batches: Sequence[Batch]) -> list[list[tuple[Batch, tf.Tensor]]]:
         """Slices with their weights, one for each replica in each round.
@@ -126,12 +137,29 @@ class Step:
         shared = _as_tensors(counts), np.float32(self._loss_scale)
         for number, slices in enumerate(self._rounds(batches)):
             self._note_shapes(slices)
+            if self._written is None:
+                self._written = self._written_by_each_replica(slices[0][0], shared[0])
             first = number * len(slices)
             seeds = [self._seeds(step, first + replica) for replica in range(len(slices))]
             results.append(
                 self._gradients(distribute(slices), distribute(seeds), *shared, np.bool_(number))
             )
         return results
+
+    def _written_by_each_replica(self, batch: Batch, counts: Tensors) -> list[keras.Variable]:
+        """The statistics in which replicas would drift apart. Frozen weights are not among them."""
+        written: list[keras.Variable] = []
+
+        def trace() -> None:
+            with keras.StatelessScope() as scope:
+                self._objective.loss(self.model, batch, counts, training=True)
+            written[:] = (
+                one for one in self._statistics if scope.get_current_value(one) is not None
+            )
+
+        if self._statistics and self._replicas.count > 1:
+            tf.function(trace).get_concrete_function()
+        return [one for one in written if one.aggregation == "none" and "float" in one.dtype]
 
     def _seeds(self, step: int, slice_number: int) -> tf.Tensor:
         """A state for each seed generator, [generators, 2], that depends only on the position."""
@@ -161,7 +189,7 @@ class Step:
                 undo.callback(variable.assign, tf.identity(variable.value))
             yield undo.pop_all
 
-    # The functions below are traced, and run on each replica.
+    # The functions below are traced. All but `_apply_gradients` run on each replica.
 
     def _add_gradients(
         self,
@@ -185,19 +213,24 @@ class Step:
         return _weighted(sums, weight)
 
     def _reduce_and_measure(self) -> tf.Tensor:
-        gradients = [tf.convert_to_tensor(accumulator) for accumulator in self._accumulators]
+        gradients = [tf.identity(accumulator) for accumulator in self._accumulators]
         if self._replicas.count > 1:
-            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
-            for accumulator, gradient in zip(self._accumulators, gradients, strict=True):
-                accumulator.assign(gradient)
+            statistics = [variable.value for variable in self._written or ()]
+            shares = [statistic / self._replicas.count for statistic in statistics]
+            sums = tf.distribute.get_replica_context().all_reduce("SUM", gradients + shares)
+            for variable, total in zip(self._accumulators + statistics, sums, strict=True):
+                variable.assign(total)
+            gradients = sums[: len(gradients)]
         return tf.linalg.global_norm(gradients)
 
     def _apply_gradients(self, factor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        """Within a replica Keras would clip, and then add up the replicas' gradients once more.
+
+        Outside, it takes these as they are and updates each of this host's devices.
+        """
         rate = tf.identity(self.optimizer.learning_rate)
-        # Every replica holds the whole sum by now, and Keras will add them up once more.
-        share = factor / self._replicas.count
         gradients = [
-            tf.cast(accumulator * share, variable.dtype)
+            tf.cast(self._replicas.local(accumulator)[0] * factor, variable.dtype)
             for accumulator, variable in zip(self._accumulators, self._variables, strict=True)
         ]
         self.optimizer.apply(gradients, self._variables)
@@ -207,6 +240,15 @@ class Step:
     def _measure_slice(self, weighted: tuple[Batch, tf.Tensor], counts: Tensors) -> Tensors:
         batch, weight = weighted
         return _weighted(self._objective.loss(self.model, batch, counts, training=False)[1], weight)
+
+
+def _check_scope(variables: Sequence[keras.Variable], strategy: tf.distribute.Strategy) -> None:
+    for variable in variables:
+        if not strategy.extended.variable_created_in_scope(variable.value):
+            raise UserError(
+                f"{variable.path} was not made under the trainer's strategy. Make the model and "
+                "the optimizer in `with strategy.scope():`, and pass Trainer(strategy=strategy)."
+            )
 
 
 def _accumulator(variable: keras.Variable) -> tf.Variable:

@@ -1,0 +1,105 @@
+"""Which devices and precision to use, from descriptions of the hardware. No TensorFlow."""
+
+import collections
+import logging
+import math
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kerasmt.errors import UserError
+
+logger = logging.getLogger("kerasmt")
+# The compute capability from which NVIDIA's tensor cores take each type, best type first.
+_TENSOR_CORES = {"bfloat16": (8, 0), "float16": (7, 0)}
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str
+    """GPU or CPU."""
+    number: int
+    name: str = "CPU"
+    capability: tuple[int, int] = (0, 0)
+
+
+def choose_devices(wanted: Sequence[str], gpus: Sequence[Device]) -> list[Device]:
+    """The devices that `--devices` names. With no names, all `gpus` or else the CPU."""
+    names = " ".join(wanted).lower().replace(",", " ").split()
+    if not names:
+        return list(gpus) or [Device("CPU", 0)]
+    chosen = [_device(name, gpus) for name in names]
+    if len(set(chosen)) < len(chosen):
+        raise UserError(f"--devices {' '.join(names)} names a device twice. Name each once.")
+    if len({device.kind for device in chosen}) > 1:
+        raise UserError("--devices takes GPUs or the CPU, not both: the GPUs would wait for it.")
+    if any(device.kind == "CPU" and device.number >= len(chosen) for device in chosen):
+        raise UserError("Number the logical CPUs from 0, as in --devices cpu:0 cpu:1.")
+    return sorted(chosen, key=lambda device: device.number)
+
+
+def _device(name: str, gpus: Sequence[Device]) -> Device:
+    if cpu := re.fullmatch(r"cpu(?::(\d+))?", name):
+        return Device("CPU", int(cpu[1] or 0))
+    number = re.fullmatch(r"(?:gpu:|cuda:)?(\d+)", name)
+    if not number:
+        raise UserError(f"--devices cannot be {name}. Give GPU numbers, such as 0 1, or cpu.")
+    for gpu in gpus:
+        if gpu.number == int(number[1]):
+            return gpu
+    seen = ", ".join(f"{gpu.number} ({gpu.name})" for gpu in gpus)
+    remedy = "Choose among those." if gpus else unused_gpu_advice() or "Leave --devices out."
+    raise UserError(
+        f"--devices {name}: there is no such GPU. TensorFlow sees {seen or 'none'}. {remedy}"
+    )
+
+
+def choose_precision(wanted: str, devices: Sequence[Device]) -> str:
+    """`auto` is the best type that every device has tensor cores for."""
+    oldest = min(devices, key=lambda device: device.capability)
+    fast = [name for name, needed in _TENSOR_CORES.items() if oldest.capability >= needed]
+    best = [*fast, "float32"][0]
+    if wanted == "auto":
+        return best
+    if oldest.kind == "GPU" and wanted not in (*fast, "float32"):
+        logger.warning("%s has no tensor cores for %s. Use %s.", oldest.name, wanted, best)
+    return wanted
+
+
+def unused_gpu_advice() -> str | None:
+    """What to do if the driver lists a GPU, though TensorFlow has found none."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = re.search(r"^GPU \d+: (.*?) \(UUID", listing.stdout, re.MULTILINE)
+    return found and (
+        f"This machine has a GPU ({found[1]}) that TensorFlow cannot use. Its CUDA libraries come "
+        """with the 'cuda' extra: in a checkout of kerasmt, run pip install ".[cuda]". If that """
+        "does not help, TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's reasons."
+    )
+
+
+def describe(
+    devices: Sequence[Device],
+    workers: int,
+    precision: str,
+    batch_tokens: int,
+    micro_batch_tokens: int | None,
+) -> str:
+    """The start-up line: devices, precision, and how an update is shared out."""
+    counts = collections.Counter(device.name for device in devices)
+    names = " and ".join(f"{n} × {name}" if n > 1 else name for name, n in counts.items())
+    where = f"{names} in each of {workers} workers" if workers > 1 else names
+    share = math.ceil(batch_tokens / (workers * len(devices)))
+    passes = math.ceil(share / (micro_batch_tokens or share))
+    work = f"{passes} passes" if passes > 1 else "one pass"
+    if share < batch_tokens or passes > 1:
+        work += f" of about {math.ceil(share / passes):,}"
+    each = " on each device" if share < batch_tokens else ""
+    update = f"An update of {batch_tokens:,} tokens is {work}{each}."
+    return f"Training on {where}, in {precision}. {update}"

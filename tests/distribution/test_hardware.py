@@ -1,0 +1,85 @@
+"""The choice of devices and precision, from descriptions of GPUs."""
+
+import pytest
+
+from kerasmt.errors import UserError
+from kerasmt.training import hardware
+from kerasmt.training.hardware import Device
+
+CPU = Device("CPU", 0)
+H100, T4 = Device("GPU", 0, "NVIDIA H100", (9, 0)), Device("GPU", 1, "Tesla T4", (7, 5))
+P100 = Device("GPU", 2, "Tesla P100", (6, 0))
+GPUS = [H100, T4, P100]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "gpus", "chosen"),
+    [
+        ("", GPUS, GPUS),
+        ("", [], [CPU]),
+        ("2 0", GPUS, [H100, P100]),
+        ("0,1", GPUS, [H100, T4]),
+        ("GPU:1", GPUS, [T4]),
+        ("cpu", GPUS, [CPU]),
+        ("cpu:0 cpu:1", GPUS, [CPU, Device("CPU", 1)]),
+    ],
+)
+def test_devices_are_chosen(wanted, gpus, chosen):
+    assert hardware.choose_devices(wanted.split(), gpus) == chosen
+
+
+@pytest.mark.parametrize(
+    ("wanted", "gpus", "message"),
+    [
+        ("3", [H100, T4], r"no such GPU. TensorFlow sees 0 \(NVIDIA H100\), 1 \(Tesla T4\)"),
+        ("0", [], "sees none. Leave --devices out"),
+        ("tpu", GPUS, "cannot be tpu"),
+        ("0 0", GPUS, "twice"),
+        ("0 cpu", GPUS, "not both"),
+        ("cpu:4", [], "from 0"),
+    ],
+)
+def test_wrong_devices_are_refused(wanted, gpus, message):
+    with pytest.raises(UserError, match=message):
+        hardware.choose_devices(wanted.split(), gpus)
+
+
+@pytest.mark.parametrize(
+    ("devices", "precision"),
+    [([H100], "bfloat16"), ([H100, T4], "float16"), (GPUS, "float32"), ([CPU], "float32")],
+)
+def test_auto_precision_suits_the_oldest_device(devices, precision):
+    assert hardware.choose_precision("auto", devices) == precision
+
+
+def test_a_chosen_precision_stands_with_a_warning_if_it_is_slow(messages):
+    assert hardware.choose_precision("float16", [H100]) == "float16"
+    assert not messages.text
+    assert hardware.choose_precision("bfloat16", [T4]) == "bfloat16"
+    assert "Tesla T4 has no tensor cores for bfloat16. Use float16." in messages.text
+
+
+def test_a_gpu_that_only_the_driver_sees_brings_up_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert hardware.unused_gpu_advice() is None
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla T4 (UUID: GPU-1)'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    with pytest.raises(UserError, match=r"a GPU \(Tesla T4\).*'cuda' extra"):
+        hardware.choose_devices(["0"], [])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert hardware.unused_gpu_advice() is None
+
+
+@pytest.mark.parametrize(
+    ("gpus", "workers", "where", "work"),
+    [
+        (1, 1, "NVIDIA H100", "3 passes of about 8,192"),
+        (2, 1, "2 × NVIDIA H100", "2 passes of about 6,144 on each device"),
+        (4, 2, "4 × NVIDIA H100 in each of 2 workers", "one pass of about 3,072 on each device"),
+    ],
+)
+def test_the_start_up_line_works_out_the_accumulation(gpus, workers, where, work):
+    assert hardware.describe([H100] * gpus, workers, "bfloat16", 24576, 8192) == (
+        f"Training on {where}, in bfloat16. An update of 24,576 tokens is {work}."
+    )
