@@ -20,7 +20,10 @@ _TITLES |= {"rouge": "ROUGE-L", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2"}
 with warnings.catch_warnings(action="ignore", category=UserWarning):
 
     class EvaluateConfig(EvaluationConfig):
-        """Measure a model on a test set, or compare two. Decoding options default to its own."""
+        """Measure a model on a test set, or compare it with a --baseline.
+
+        Decoding options default to the model's own.
+        """
 
         json: bool = False  # type: ignore[assignment]
         """Print one JSON object instead of a table."""
@@ -65,11 +68,10 @@ def _describe(system: dict[str, Any], sentences: int) -> str:
     steps, decoding, seen = system["steps"], system["decoding"], system["seen_in_training"]
     weights = ("mean of steps " if len(steps) > 1 else "step ") + ", ".join(map(str, steps))
     search = "sampled" if decoding["sample"] else f"beam {decoding['beam']}"
-    overlap = "an unknown number" if seen is None else f"{seen:,} ({seen / sentences:.1%})"
-    return (
-        f"{system['model']} ({system['checkpoint']}, {weights}), {search}\n"
-        f"  Of {sentences:,} test sources, {overlap} were in its training data."
-    )
+    overlap = f"{sentences:,} test sources; its training data is not known."
+    if seen is not None:
+        overlap = f"{sentences:,} test sources; {seen:,} ({seen / sentences:.1%}) seen in training."
+    return f"{system['model']} ({system['checkpoint']}, {weights}), {search}\n  {overlap}"
 
 
 def _with_margin(system: dict[str, Any], name: str) -> str:

@@ -120,8 +120,8 @@ class Candidate:
             )
         figures = dict.fromkeys(TOKEN_METRICS, math.nan)
         if kept:
-            sides = ([side[index] for index in kept] for side in (sources, targets))
-            loader = SequenceLoader.from_ids(*sides, max_length=None, shuffle=False)
+            sources, targets = ([side[index] for index in kept] for side in (sources, targets))
+            loader = SequenceLoader.from_ids(sources, targets, max_length=None, shuffle=False)
             figures = mean_token_metrics(model, loader)
         finite = {name: value if math.isfinite(value) else None for name, value in figures.items()}
         return finite | {"loss_sentences": len(kept)}
@@ -138,6 +138,5 @@ class _Counting:
         self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids = ()
     ) -> list[list[Hypothesis]]:
         found = self._engine.search(sources, config, banned)
-        # Pieces of long lines and repeated searches would take it past the end.
-        self._bar.update(min(len(sources), self._bar.total - self._bar.n))
+        self._bar.update(len(sources))
         return found

@@ -18,6 +18,8 @@ from kerasmt.tasks.significance import Estimate, estimate
 from kerasmt.tasks.text_metrics import METRICS, check_metrics
 
 SIGNIFICANCE_LEVEL = 0.05
+# Resamples of very few sentences hardly vary, so that any difference looks significant.
+_FEWEST_TO_COMPARE = 30
 
 logger = logging.getLogger("kerasmt")
 
@@ -39,6 +41,8 @@ def evaluate_model(
     candidates = _candidates(config)
     metrics = _choose_metrics(config, candidates)
     pairs = _read_test_set(config, candidates[0].languages)
+    if config.baseline is not None and len(pairs) < _FEWEST_TO_COMPARE:
+        logger.warning("%d test sentences are too few to trust the p-values.", len(pairs))
 
     text_metrics = [name for name in metrics if name in METRICS]
     measured = [candidate.measure(pairs, metrics) for candidate in candidates]

@@ -125,6 +125,11 @@ def test_a_comparison_is_the_sacrebleu_commands(export, files, pairs, tmp_path, 
         assert capsys.readouterr().out.count(verdict) == 2
 
 
+def test_a_comparison_on_a_few_sentences_gets_a_warning(export, pairs, tmp_path, messages):
+    evaluate_model(export, write_test_set(tmp_path, pairs[:1]), baseline=export, metrics=["bleu"])
+    assert "too few to trust" in messages.text
+
+
 def test_a_pair_too_long_for_the_loss_is_left_out_aloud(
     trained_run, pairs, tmp_path, messages, capsys
 ):
