@@ -109,6 +109,16 @@ def test_trackio_continues_one_run(tmp_path, capfd, warnings):
     assert "\x1b" not in output.err
 
 
+def test_a_machine_without_the_trackio_run_gets_the_whole_history(tmp_path):
+    import trackio
+    from trackio.sqlite_storage import SQLiteStorage
+
+    Run(tmp_path / "run", trackers=["trackio"], project="moved").train(20).end("time_limit")
+    assert trackio.Api().runs("moved")[0].delete()
+    Run(tmp_path / "run", 20, trackers=["trackio"], project="moved").train(30).end()
+    assert [row["step"] for row in SQLiteStorage.get_logs("moved", "run-first")] == [10, 20, 30]
+
+
 def mlflow_run(project):
     import mlflow
 

@@ -45,7 +45,7 @@ class TrackioClient:
             )
         # Trackio colours its greeting wherever that goes.
         logger.info("%s", re.sub(r"\x1b\[[\d;]*m", "", greeting.getvalue()).strip())
-        return False
+        return "Created new run" in greeting.getvalue()  # It tells this in no other way.
 
     def send(self, step: int, figures: Mapping[str, float]) -> None:
         self._context.run(self._trackio.log, dict(figures), step=step)
