@@ -12,6 +12,8 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "Trainer": "api.trainer",
     "Translator": "api.translator",
+    "evaluate_model": "api.evaluation",
+    "export_model": "api.exports.writing",
     "Transformer": "models.transformer",
     "SequenceLoader": "data.loader",
     "Vocabulary": "data.vocabulary",

@@ -4,7 +4,6 @@ import base64
 import dataclasses
 import hashlib
 import logging
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from kerasmt.data.prepare import PreparedData, fingerprints, prepare
 from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.reporting.build import build_callbacks
 from kerasmt.runs.cache import cache_folder
-from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder
+from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder, flush_to_disk
 from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
 from kerasmt.tasks.text_metrics import check_metrics
@@ -39,6 +38,9 @@ logger = logging.getLogger("kerasmt")
 
 class Run(Home):
     """A run that its settings define. It writes nothing of its own until training starts."""
+
+    _record: RunRecord
+    _data: PreparedData
 
     def __init__(self, config: TrainConfig) -> None:
         self.config, self.log_dir = config, Path(config.log_dir) / str(config.name)
@@ -75,14 +77,10 @@ class Run(Home):
         if event.step:
             self._print_changes(RunRecord.read(self.folder), event.step)
         else:
-            self._data.vocabulary.save(self.folder.path / TOKENIZER)
-            self._data.seen_sources.save(self.folder.path / SEEN_SOURCES)
-            for path in (
-                self.folder.path / SEEN_SOURCES,
-                *(self.folder.path / TOKENIZER).iterdir(),
-            ):
-                with path.open("r+b") as file:
-                    os.fsync(file.fileno())
+            tokenizer, seen = self.folder.path / TOKENIZER, self.folder.path / SEEN_SOURCES
+            self._data.vocabulary.save(tokenizer)
+            self._data.seen_sources.save(seen)
+            flush_to_disk([seen, *tokenizer.iterdir()])
         self._record.write(self.folder)
         super().on_start(event)
 
@@ -109,7 +107,7 @@ class Run(Home):
             with self.held():
                 self._record = RunRecord(self.config, fingerprints(data), self._start_fingerprint())
                 self.check_settings()
-                self._data: PreparedData = prepare(data, self._given_vocabulary())
+                self._data = prepare(data, self._given_vocabulary())
             if not self.folder.steps():
                 logger.info("%s", self._data.report.short())
             return _packed(self._data.vocabulary) if replicas.has_peers else {}

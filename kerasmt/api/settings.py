@@ -44,8 +44,8 @@ def folder_of(config: TrainConfig) -> RunFolder:
 
 def _overridden(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The limits are one setting, or a file's epochs could cut `--max-steps N` short."""
-    replaced = LIMITS if any(overrides.get(limit) for limit in LIMITS) else ()
-    replaced += ("corpora",) if overrides.get("train") else ()
+    replaced = [*LIMITS] if any(overrides.get(limit) for limit in LIMITS) else []
+    replaced += ["corpora"] if overrides.get("train") else []
     return merge({name: one for name, one in values.items() if name not in replaced}, overrides)
 
 

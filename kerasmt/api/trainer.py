@@ -194,8 +194,9 @@ class Trainer:
         return self._home.folder.read_status() == "finished"
 
     def _checkpoints(self) -> Checkpoints | None:
-        home = self._home
-        return home and Checkpoints(home.folder, self._step, self.config, home.check_lock)
+        if (home := self._home) is None:
+            return None
+        return Checkpoints(home.folder, self._step, self.config, home.check_lock)
 
     def _restore(self) -> None:
         """Only the chief reads the folder, so the hosts need no file system in common."""

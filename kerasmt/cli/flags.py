@@ -59,7 +59,8 @@ def _add_group(
         elif any(is_group(part) for part in typing.get_args(field.annotation)):
             continue  # A list of groups has no readable spelling as a flag; it goes in a file.
         elif name in positional:
-            section.add_argument(name, **_describe(field) | {"metavar": name.upper()})
+            described: dict[str, Any] = {**_describe(field), "metavar": name.upper()}
+            section.add_argument(name, **described)
         elif bool in alternatives(field.annotation):
             on, off = flag(dotted), flag(f"{prefix}no_{name}")
             section.add_argument(on, dest=dotted, action="store_true", help=_help(field))

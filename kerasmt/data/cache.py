@@ -2,22 +2,15 @@
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-
 from kerasmt.errors import UserError
+from kerasmt.runs.cache import cache_folder
+from kerasmt.runs.folder import flush_to_disk
 
 _SIZES = ".sizes.json"
-
-
-def cache_folder() -> Path:
-    """`KERASMT_CACHE`, or else the user's cache folder. It may not exist yet."""
-    chosen = os.environ.get("KERASMT_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("kerasmt")
 
 
 def cache_key(*parts: object) -> str:
@@ -63,9 +56,7 @@ def _seal(folder: Path) -> None:
     """List the files, and put them on disk so that a power cut cannot leave them empty."""
     sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
     (folder / _SIZES).write_text(json.dumps(sizes))
-    for path in folder.iterdir():
-        with path.open("rb+") as file:
-            os.fsync(file.fileno())
+    flush_to_disk(folder.iterdir())
 
 
 def _is_whole(entry: Path) -> bool:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,18 @@ CHECKPOINT_NAME = "ckpt"
 _SET_ASIDE = "set-aside"
 
 
+def flush_to_disk(paths: Iterable[Path]) -> None:
+    """Make files survive a power cut."""
+    for path in paths:
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+
+
 def write_atomically(path: Path, text: str) -> None:
     """Replace a file so that a crash leaves the old content or the new, never a part."""
     partial = path.with_name(path.name + ".partial")
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
+    partial.write_text(text, encoding="utf-8")
+    flush_to_disk([partial])
     partial.replace(path)
 
 
@@ -61,12 +66,16 @@ class RunFolder:
 
     def read_state(self, step: int) -> dict[str, Any]:
         """The trainer's state at a checkpoint. Raises OSError or ValueError if it is damaged."""
-        state = json.loads(self.prefix(step).with_suffix(".json").read_text(encoding="utf-8"))
-        match state:
-            case {"format_version": int(version), "state": dict(values)}:
-                self.check_format(version)
-                return values
-        raise ValueError("its state has no format version")
+        return self.parse_state(self.prefix(step).with_suffix(".json").read_bytes())
+
+    def parse_state(self, content: bytes) -> dict[str, Any]:
+        stored = json.loads(content)
+        if not isinstance(stored, dict) or not isinstance(stored.get("format_version"), int):
+            raise ValueError("its state has no format version")
+        self.check_format(stored["format_version"])
+        if not isinstance(stored.get("state"), dict):
+            raise ValueError("its state is missing")
+        return stored["state"]
 
     def write_state(self, step: int, state: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, "state": state})

@@ -52,11 +52,10 @@ class RunRecord:
                 "Give one that `kerasmt train` made, such as checkpoints/RUN."
             )
         values = read_settings(path)
-        match values.pop(RECORD, None):
-            case {"format_version": int(version), **facts}:
-                folder.check_format(version)
-            case _:
-                raise UserError(f"{path} has lost its `{RECORD}` section. Restore it from a copy.")
+        facts = values.pop(RECORD, None)
+        if not isinstance(facts, dict) or "format_version" not in facts:
+            raise UserError(f"{path} has lost its `{RECORD}` section. Restore it from a copy.")
+        folder.check_format(facts["format_version"])
         return cls(
             validate(TrainConfig, values),
             fingerprints={entry["of"]: entry["is"] for entry in facts["fingerprints"]},

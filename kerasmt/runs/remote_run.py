@@ -1,6 +1,5 @@
 """The layout of a run on a mirror: the run's own folder, with its logs under `logs/`."""
 
-import json
 import os
 import re
 from collections.abc import Iterable
@@ -97,11 +96,7 @@ class RemoteRun(RunFolder):
                 content = self._remote.read(state_name(step))
             except FileNotFoundError:
                 content = b""
-        match json.loads(content):
-            case {"format_version": int(version), "state": dict(state)}:
-                self.check_format(version)
-                return state
-        raise ValueError("its state has no format version")
+        return self.parse_state(content)
 
 
 def _names_under(folder: Path) -> list[str]:

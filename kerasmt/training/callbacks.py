@@ -31,7 +31,7 @@ class EmbeddingTable:
     variable: Any
     """The live Keras variable, [tokens, width]."""
     tokens: Sequence[str]
-    frequencies: Sequence[int]
+    frequencies: Sequence[int] | np.ndarray
 
 
 @dataclass(frozen=True)

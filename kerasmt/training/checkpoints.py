@@ -1,7 +1,6 @@
 """Saving and restoring a run. `RunFolder` describes the files."""
 
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import CHECKPOINT_NAME, RunFolder
+from kerasmt.runs.folder import CHECKPOINT_NAME, RunFolder, flush_to_disk
 from kerasmt.training import weights
 from kerasmt.training.state import TrainerState
 from kerasmt.training.step import Step
@@ -63,6 +62,8 @@ class Checkpoints:
         return folder.prefix(state.step)
 
     def _write_tensors(self, step: int) -> None:
+        # TensorFlow stores its count of saves, which would tell a resumed run's files apart.
+        self._checkpoint.save_counter.assign(step - 1)
         # The manager rotates only by age, and that would remove the best.
         try:
             tf.train.CheckpointManager(
@@ -73,10 +74,7 @@ class Checkpoints:
             ).save(step)
         except tf.errors.OpError as error:
             raise OSError(error.message.split("}} ")[-1]) from error
-        for path in self.folder.files(step):
-            # Older checkpoints are about to go, so this one must survive a power cut.
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
+        flush_to_disk(self.folder.files(step))  # Older checkpoints are about to go.
 
     def restore(self, checkpoint: str | int) -> TrainerState:
         """Restore "best", a step, or "latest": the newest checkpoint that is not damaged."""

@@ -76,6 +76,7 @@ class Loop:
                 raise
             finally:
                 self._leave_together(reason)
+        self._stop.pass_on_late_signal()
         return self.result(reason)
 
     def _train(self) -> None:

@@ -46,6 +46,11 @@ class StopRequests:
         if votes["time_limit"]:
             raise Pause(None)
 
+    def pass_on_late_signal(self) -> None:
+        """A signal that came as the run was ending anyway must still stop the caller."""
+        if self._signals:
+            raise Interrupted(self._signals[0])
+
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         """Take over SIGINT and SIGTERM, and give them back. Only the main thread can."""

@@ -59,6 +59,24 @@ def test_a_signal_saves_and_a_moved_folder_resumes_exactly(step, number, uninter
     assert reports(recorder) == expected_reports
 
 
+def test_a_signal_in_validation_leaves_it_due_and_a_late_one_is_not_lost(tmp_path):
+    def interrupt(_):
+        recorder.on_checkpoint = lambda event: None
+        os.kill(os.getpid(), signal.SIGINT)
+
+    recorder = Recorder()
+    trainer = trainer_in(tmp_path, recorder, max_steps=3)
+    recorder.on_checkpoint = interrupt  # The save comes just before the validation.
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    assert (RunFolder(tmp_path).read_status(), recorder.validations) == ("paused", [])
+    recorder.on_validation = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    assert RunFolder(tmp_path).read_status() == "finished"
+    assert [one["step"] for one in recorder.results[-1].validations] == [3]
+
+
 def test_resuming_is_explicit_and_a_finished_run_stays_as_it_is(tmp_path, messages):
     first = trainer_in(tmp_path, max_steps=3).train()
     before, again = snapshot(tmp_path), trainer_in(tmp_path, max_steps=3)

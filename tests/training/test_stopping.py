@@ -73,7 +73,7 @@ def test_limits_and_validation_intervals(limits, validated):
     assert [one["step"] for one in result.validations] == validated
     assert result.step == int(trainer.optimizer.iterations) == last
     assert [event.step for event in recorder.logs] == [*range(4, last, 4), last]
-    assert (result.finished, recorder.results) == (True, [result])
+    assert [(one.reason, one.step) for one in recorder.results] == [("limit", last)]
 
 
 @pytest.mark.parametrize("metric", ["bleu", "ter"])
