@@ -31,6 +31,7 @@ from kerasmt.training.loop import Loop
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
 from kerasmt.training.objectives import Objective, TokenObjective
 from kerasmt.training.replicas import Replicas
+from kerasmt.training.replicated_objective import ReplicatedKerasObjective
 from kerasmt.training.state import TrainerState, higher_is_better
 from kerasmt.training.step import Step
 
@@ -77,7 +78,7 @@ class Trainer:
         self.config = _checked(config or TrainerConfig(), val_loader is not None, accumulate)
         if self.config.report.console:
             show_messages()
-        self._objective = _objective_for(model, criterion, metrics)
+        self._objective = _objective_for(model, criterion, metrics, strategy is not None)
         self._train_feed = Feed(train_loader, self._objective.prepare, accumulate)
         self._valid_feed = None if val_loader is None else Feed(val_loader, self._objective.prepare)
         self._replicas = Replicas(strategy or tf.distribute.get_strategy())
@@ -237,13 +238,15 @@ class Trainer:
             )
 
 
-def _objective_for(model: keras.Model, criterion: Any, metrics: Sequence[Any]) -> Objective:
+def _objective_for(
+    model: keras.Model, criterion: Any, metrics: Sequence[Any], replicated: bool
+) -> Objective:
     if isinstance(criterion, Objective):
         return criterion
     fusable = isinstance(criterion, LabelSmoothedCrossEntropy) and hasattr(model, "output_matrix")
     if fusable and not metrics and criterion.reduction == "mean_with_sample_weight":
         return TokenObjective(criterion)
-    return KerasObjective(criterion, metrics)
+    return (ReplicatedKerasObjective if replicated else KerasObjective)(criterion, metrics)
 
 
 def _bare(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimizer:

@@ -1,6 +1,7 @@
 """Settings for the whole process, which a command may make and a library must not."""
 
 import ctypes
+import logging
 import os
 import platform
 
@@ -25,4 +26,6 @@ def keep_freed_memory() -> None:
 def quieten_tensorflow() -> None:
     """Hide TensorFlow's start-up chatter, unless `TF_CPP_MIN_LOG_LEVEL` asks for it."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
+        # It takes the traces of the step's several functions for one that is traced too often.
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
