@@ -57,7 +57,7 @@ class Loop:
     def __post_init__(self) -> None:
         self._stop = StopRequests(self.config.time_limit, self.started)
         self._clock_read, self._last_save = self.started, time.monotonic()
-        self._scaling = self.step.model.compute_dtype == "float16"
+        self._scaling = tally.needs_scaling(self.step.model)
 
     def run(self, description: events.RunDescription) -> events.TrainingResult:
         """Every way out passes through the same save."""

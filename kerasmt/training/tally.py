@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 
 from kerasmt.training.objectives import Objective, add_sums
@@ -10,6 +11,11 @@ from kerasmt.training.step import Outcome
 
 _STEPS_BEFORE_DOUBLING = 2000
 _LOWEST_SCALE, _HIGHEST_SCALE = 1.0, 2.0**24
+
+
+def needs_scaling(layer: keras.Layer) -> bool:
+    """A model that is put together from float16 layers may itself claim to be float32."""
+    return layer.compute_dtype == "float16" or any(map(needs_scaling, getattr(layer, "layers", ())))
 
 
 def count_skip(state: TrainerState, scaling: bool) -> None:
