@@ -38,7 +38,8 @@ def through_kerasmt(model: Path) -> Translate:
 def ctranslate2_alone(export: Path) -> Translate:
     import ctranslate2
 
-    translator = ctranslate2.Translator(str(export), intra_threads=usable_cores())
+    # One worker for each core is faster than one worker on all of them.
+    translator = ctranslate2.Translator(str(export), inter_threads=usable_cores(), intra_threads=1)
     vocabulary = Vocabulary.load(export / "tokenizer")
     target_ids = {piece: index for index, piece in enumerate(vocabulary.target.pieces)}
 

@@ -51,7 +51,6 @@ def padded_batches(sources: list[list[int]], targets: list[list[int]]) -> list[t
 
 
 def plain_speed(data: Path, run: Path, steps: int) -> float:
-    import keras
     import tensorflow as tf
 
     import kerasmt
@@ -66,15 +65,13 @@ def plain_speed(data: Path, run: Path, steps: int) -> float:
     size = len(vocabulary.target)
     model = kerasmt.Transformer(size, size, config.model)
     optimizer = build_optimizer(config.optimizer, 0.003, model.trainable_weights)
-    criterion = keras.losses.CategoricalCrossentropy(
-        from_logits=True, label_smoothing=0.1, reduction="mean_with_sample_weight"
-    )
+    criterion = kerasmt.LabelSmoothedCrossEntropy(0.1)
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32)] * 3)
     def step(source, target, labels):
         with tf.GradientTape() as tape:
             logits = model({"source": source, "target": target}, training=True)
-            loss = criterion(tf.one_hot(labels, size), logits, tf.cast(labels > 0, tf.float32))
+            loss = criterion(labels, logits, tf.cast(labels > 0, tf.float32))
         gradients, _ = tf.clip_by_global_norm(tape.gradient(loss, model.trainable_weights), 1.0)
         optimizer.apply(gradients, model.trainable_weights)
         return loss

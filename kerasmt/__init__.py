@@ -12,6 +12,8 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "Trainer": "api.trainer",
     "Translator": "api.translator",
+    "Translation": "decoding.text",
+    "PairScore": "decoding.scoring",
     "evaluate_model": "api.evaluation",
     "export_model": "api.exports.writing",
     "Transformer": "models.transformer",
@@ -26,6 +28,7 @@ _HOMES: dict[str, str] = {
     "Callback": "training.callbacks",
     "CheckpointEvent": "training.callbacks",
     "LogEvent": "training.callbacks",
+    "Sample": "training.callbacks",
     "StartEvent": "training.callbacks",
     "StepEvent": "training.callbacks",
     "TrainingResult": "training.callbacks",

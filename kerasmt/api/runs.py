@@ -24,7 +24,7 @@ from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
 from kerasmt.tasks.text_metrics import check_metrics
 from kerasmt.tasks.translation import TranslationTask
-from kerasmt.training.callbacks import RunDescription, StartEvent
+from kerasmt.training.callbacks import RunDescription
 from kerasmt.training.cluster import shared_settings
 from kerasmt.training.devices import set_up_devices
 from kerasmt.training.feed import Feed
@@ -69,20 +69,21 @@ class Run(Home):
         texts = {"corpus": self._data.report.full()}
         return RunDescription(self._record.settings(), texts, self.task.embeddings())
 
-    def check_settings(self) -> None:
-        if self.folder.steps():
-            self._record.changes_from(RunRecord.read(self.folder), self.folder)
+    def check_settings(self) -> list[str]:
+        if not self.folder.steps():
+            return []
+        return self._record.changes_from(RunRecord.read(self.folder), self.folder)
 
-    def on_start(self, event: StartEvent) -> None:
-        if event.step:
-            self._print_changes(RunRecord.read(self.folder), event.step)
+    def _write_settings(self, step: int) -> None:
+        if step:
+            self._print_changes()
+            self._print_new_rate(RunRecord.read(self.folder), step)
         else:
             tokenizer, seen = self.folder.path / TOKENIZER, self.folder.path / SEEN_SOURCES
             self._data.vocabulary.save(tokenizer)
             self._data.seen_sources.save(seen)
             flush_to_disk([seen, *tokenizer.iterdir()])
         self._record.write(self.folder)
-        super().on_start(event)
 
     def _take_starting_weights(self) -> None:
         if self.config.init_from and not self.folder.steps():
@@ -143,9 +144,7 @@ class Run(Home):
         index = folder.files(folder.choose("best")[0])[-1]  # It holds each tensor's checksum.
         return hashlib.sha256(index.read_bytes()).hexdigest()
 
-    def _print_changes(self, stored: RunRecord, step: int) -> None:
-        for change in self._record.changes_from(stored, self.folder):
-            logger.info("Changed: %s.", change)
+    def _print_new_rate(self, stored: RunRecord, step: int) -> None:
         old, new = stored.schedule_steps, self._record.schedule_steps
         if old != new and self.config.schedule.kind != "plateau":
             rates = (float(_schedule(record)(step)) for record in (stored, self._record))

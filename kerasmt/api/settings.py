@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from kerasmt.config.base import merge, validate
+from kerasmt.config.base import flag, flatten, merge, validate
 from kerasmt.config.files import anchored, read_settings
 from kerasmt.config.presets import PRESETS
 from kerasmt.config.run import LIMITS, TrainConfig, plain_values
@@ -25,11 +25,12 @@ def resolve_config(
 ) -> TrainConfig:
     """Settings with a name and absolute paths, from a file or object with `overrides` on top."""
     if base is None or isinstance(base, TrainConfig):
-        file, values = None, anchored(base.model_dump() if base else {}, Path.cwd())
+        file, values = None, anchored(base.given() if base else {}, Path.cwd())
     else:
         file = Path(base).expanduser()
         values = anchored(read_settings(file), file.absolute().parent)
-        values.pop(RECORD, None)
+        if values.pop(RECORD, None):
+            _check_resolved(file, values, plain_values(overrides))
     values = _overridden(values, anchored(plain_values(overrides), Path.cwd()))
     config = _validated(values, file)
     values["name"] = config.name or _default_name(config, file)
@@ -40,6 +41,18 @@ def resolve_config(
 
 def folder_of(config: TrainConfig) -> RunFolder:
     return RunFolder(Path(config.checkpoint_dir) / str(config.name))
+
+
+def _check_resolved(file: Path, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+    """A run's own file spells out everything, so a choice of other defaults would do nothing."""
+    old, new = flatten(values), flatten(overrides)
+    choosers = ["preset"] if "optimizer.learning_rate" in new else ["preset", "optimizer.name"]
+    for name in choosers:
+        if name in new and str(new[name]).lower() != old.get(name):
+            raise UserError(
+                f"{file} already fixes the sizes and the rate that {flag(name)} would choose. "
+                "Set those as well, or start from your own recipe or flags instead."
+            )
 
 
 def _overridden(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
-from kerasmt.api.home import Home
+from kerasmt.api.arguments import bare_optimizer, checked_config, describe_optimizer, objective_for
+from kerasmt.api.home import Home, PlainHome
 from kerasmt.api.runs import Run
 from kerasmt.api.settings import resolve_config
 from kerasmt.config.run import TrainConfig
@@ -26,13 +27,9 @@ from kerasmt.training.callbacks import Callback, RunDescription, TrainingResult
 from kerasmt.training.checkpoints import Checkpoints
 from kerasmt.training.cluster import shared_settings
 from kerasmt.training.feed import Feed
-from kerasmt.training.keras_objective import KerasObjective
 from kerasmt.training.loop import Loop
-from kerasmt.training.losses import LabelSmoothedCrossEntropy
-from kerasmt.training.objectives import Objective, TokenObjective
 from kerasmt.training.replicas import Replicas
-from kerasmt.training.replicated_objective import ReplicatedKerasObjective
-from kerasmt.training.state import TrainerState, higher_is_better
+from kerasmt.training.state import TrainerState
 from kerasmt.training.step import Step
 
 logger = logging.getLogger("kerasmt")
@@ -61,7 +58,7 @@ class Trainer:
     def __init__(
         self,
         model: keras.Model,
-        optimizer: keras.optimizers.Optimizer,
+        optimizer: keras.optimizers.Optimizer | str,
         criterion: Any,
         train_loader: Any,
         val_loader: Any = None,
@@ -74,11 +71,11 @@ class Trainer:
         accumulate: int = 1,
         strategy: tf.distribute.Strategy | None = None,
     ) -> None:
-        self.model, self.optimizer = model, _bare(optimizer)
-        self.config = _checked(config or TrainerConfig(), val_loader is not None, accumulate)
+        self.model, self.optimizer = model, bare_optimizer(optimizer)
+        self.config = checked_config(config or TrainerConfig(), val_loader is not None, accumulate)
         if self.config.report.console:
             show_messages()
-        self._objective = _objective_for(model, criterion, metrics, strategy is not None)
+        self._objective = objective_for(model, criterion, metrics, strategy is not None)
         self._train_feed = Feed(train_loader, self._objective.prepare, accumulate)
         self._valid_feed = None if val_loader is None else Feed(val_loader, self._objective.prepare)
         self._replicas = Replicas(strategy or tf.distribute.get_strategy())
@@ -89,8 +86,12 @@ class Trainer:
             self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
         self._reporters = build_callbacks(self.config.report, Path(log_dir) if log_dir else None)
         self._callbacks = list(callbacks)
-        self._home = Home(RunFolder(Path(checkpoint_dir))) if checkpoint_dir else None
-        self._description = RunDescription(self.config.model_dump(mode="json"))
+        settings = self.config.model_dump(mode="json")
+        settings |= {"accumulate": accumulate, "optimizer": describe_optimizer(self.optimizer)}
+        self._description = RunDescription(settings)
+        self._home: Home | None = None
+        if checkpoint_dir:
+            self._home = PlainHome(RunFolder(Path(checkpoint_dir)), settings)
         self._state = TrainerState()
         self._resume_at: str | int | None = None
         self._started: float | None = None
@@ -127,8 +128,7 @@ class Trainer:
         place = {"name": path.name, "checkpoint_dir": path.parent}
         place["log_dir"] = path.parent.parent / "logs"
         trainer = cls.from_config(path / CONFIG, callbacks=callbacks, **place | settings)
-        trainer._resume_at = checkpoint
-        trainer._restore()
+        trainer.restore(checkpoint)
         return trainer
 
     @classmethod
@@ -160,6 +160,12 @@ class Trainer:
             loop, home = self._loop(started), self._home
             self._resume_at = "latest"
             reason = loop.finished()
+            if self._state.beyond_limit(self.config):
+                logger.warning(
+                    "The run is at step %d, past this limit, and its model is from there. "
+                    "A shorter run needs a new name.",
+                    self._state.step,
+                )
             if reason and self._replicas.from_chief(self._was_finished):
                 logger.info(
                     "This run finished at step %d. To go on, raise its %s.",
@@ -171,6 +177,15 @@ class Trainer:
             if home and self._replicas.is_chief and (later := home.folder.rewind(self._state.step)):
                 logger.warning("Moved the later checkpoints %s to set-aside/.", later)
             return loop.run(self._description)
+
+    def restore(self, checkpoint: str | int = "best") -> None:
+        """Go back to "best", "latest" or a step. This changes no file until `train()` goes on."""
+        if self._home is None:
+            raise UserError("There is nothing to restore without a checkpoint_dir.")
+        folder = self._home.folder
+        self._replicas.from_chief(lambda: folder.choose(checkpoint))
+        self._resume_at = checkpoint
+        self._restore()
 
     def averaged_weights(self) -> contextlib.AbstractContextManager[None]:
         """Within this `with` block, the model holds the moving average that validation judges."""
@@ -204,7 +219,11 @@ class Trainer:
 
         def read() -> dict[str, Any]:
             checkpoints = self._checkpoints()
-            if checkpoints and self._resume_at is not None and checkpoints.folder.steps():
+            if (
+                checkpoints
+                and self._resume_at is not None
+                and self._has_use_for(checkpoints.folder)
+            ):
                 self._state = checkpoints.restore(self._resume_at)
                 self._step.intact = True
             return self._state.model_dump()
@@ -213,6 +232,12 @@ class Trainer:
         if not self._replicas.is_chief:
             self._state = TrainerState.model_validate(state)
         self._step.copy_from_chief()
+
+    def _has_use_for(self, folder: RunFolder) -> bool:
+        """After a failed save, the trainer itself holds the latest state of the run."""
+        steps = folder.steps()
+        ahead = self._step.intact and self._state.step > max(steps, default=0)
+        return bool(steps) and not (ahead and self._resume_at == "latest")
 
     def _loop(self, started: float) -> Loop:
         return Loop(
@@ -236,36 +261,3 @@ class Trainer:
                 "and skipped. Resuming is exact only if an epoch always has the same order: a "
                 "function of the epoch can ensure that, and a reshuffling tf.data.Dataset cannot."
             )
-
-
-def _objective_for(
-    model: keras.Model, criterion: Any, metrics: Sequence[Any], replicated: bool
-) -> Objective:
-    if isinstance(criterion, Objective):
-        return criterion
-    fusable = isinstance(criterion, LabelSmoothedCrossEntropy) and hasattr(model, "output_matrix")
-    if fusable and not metrics and criterion.reduction == "mean_with_sample_weight":
-        return TokenObjective(criterion)
-    return (ReplicatedKerasObjective if replicated else KerasObjective)(criterion, metrics)
-
-
-def _bare(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimizer:
-    """The trainer does loss scaling and accumulation itself."""
-    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-        optimizer = optimizer.inner_optimizer
-    if optimizer.gradient_accumulation_steps or optimizer.loss_scale_factor:
-        raise UserError(
-            "Leave gradient_accumulation_steps and loss_scale_factor out of the optimizer: use "
-            "Trainer(accumulate=N), and a float16 model has its loss scaled."
-        )
-    return optimizer
-
-
-def _checked(config: TrainerConfig, validates: bool, accumulate: int) -> TrainerConfig:
-    higher_is_better(config)
-    if accumulate < 1:
-        raise UserError(f"accumulate must be at least 1, not {accumulate}.")
-    if config.patience and not validates:
-        raise UserError("Early stopping needs a val_loader.")
-    unlimited = not (config.max_steps or config.max_epochs or config.patience or config.time_limit)
-    return config.model_copy(update={"max_epochs": 1}) if unlimited else config

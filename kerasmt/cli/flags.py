@@ -94,8 +94,10 @@ def _describe(field: FieldInfo) -> dict[str, Any]:
 def _mapping(text: str) -> Any:
     import yaml  # Few commands have such a flag, and the rest should start fast.
 
+    from kerasmt.config.files import parse_yaml
+
     try:
-        return yaml.safe_load(text)
+        return parse_yaml(text)
     except yaml.YAMLError:
         raise argparse.ArgumentTypeError("write it like '{momentum: 0.9}'") from None
 

@@ -1,6 +1,5 @@
 """Settings for reading, cleaning, tokenizing and batching corpora."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -182,21 +181,6 @@ class DataConfig(FilteringConfig):
     def training_corpora(self) -> tuple[CorpusConfig, ...]:
         """The corpora to train on, however they were given."""
         return (CorpusConfig(files=self.train),) if self.train else self.corpora
-
-    def map_paths(self, function: Callable[[str], str]) -> Self:
-        """A copy with `function` applied to every path or URL."""
-
-        def moved(settings: Settings, *names: str) -> dict[str, Any]:
-            return {name: tuple(map(function, getattr(settings, name))) for name in names}
-
-        changes = moved(self, "train", "valid") | {
-            "exclude": tuple(tuple(map(function, files)) for files in self.exclude),
-            "corpora": tuple(
-                corpus.model_copy(update=moved(corpus, "files", "valid")) for corpus in self.corpora
-            ),
-            "tokenizer": self.tokenizer.model_copy(update=moved(self.tokenizer, "files")),
-        }
-        return self.model_copy(update=changes)
 
     def without_paths(self) -> dict[str, Any]:
         """The values, as plain data, apart from where files lie."""

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from kerasmt.config.data import Files, ReadingConfig
-from kerasmt.config.decoding import DecodingConfig, ModelChoice
+from kerasmt.config.decoding import Checkpoint, DecodingConfig, ModelChoice
 
 _CHECKPOINT = ModelChoice.model_fields["checkpoint"]
 
@@ -17,9 +17,7 @@ class _Measures(ModelChoice):
     """sacreBLEU's tokenizer for BLEU, such as 13a, zh, char or none. Unset, the script decides."""
     baseline: str | None = Field(None, json_schema_extra={"metavar": "MODEL"})
     """A second model, to test whether the difference from it is significant."""
-    baseline_checkpoint: str = Field(
-        "best", pattern=r"^(best|latest|\d+)$", json_schema_extra=_CHECKPOINT.json_schema_extra
-    )
+    baseline_checkpoint: Checkpoint = Field("best", json_schema_extra=_CHECKPOINT.json_schema_extra)
     """Which of the baseline's checkpoints."""
 
 

@@ -1,5 +1,6 @@
 """Settings in YAML files."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,30 @@ _Loader.add_constructor(
     "tag:yaml.org,2002:bool",
     lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
 )
+# YAML 1.1 reads 1e-9 as text, for want of a decimal point.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    return yaml.load(text, _Loader)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that `_Loader` would take for a number, such as a run named 1e-3."""
+
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+def format_yaml(values: Mapping[str, Any]) -> str:
+    return yaml.dump(dict(values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A file's nested values. Keys may be spelled as flags are: `model.feed-forward`."""
     try:
-        values = yaml.load(path.read_bytes(), _Loader)
+        values = parse_yaml(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:

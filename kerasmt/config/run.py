@@ -1,9 +1,9 @@
 """All the settings of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from kerasmt.config.base import Settings, merge
 from kerasmt.config.data import DataConfig
@@ -95,28 +95,27 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
     validation: ValidationConfig = ValidationConfig()
     decoding: DecodingConfig = DecodingConfig()
 
+    _given: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def given(self) -> dict[str, Any]:
+        """The values that were chosen, here or by `model_copy`, as opposed to the preset's."""
+        first = type(self).model_validate(self._given).model_dump()
+        copied = {name: one for name, one in self.model_dump().items() if one != first[name]}
+        return self._given | copied
+
     @property
     def is_demo(self) -> bool:
         return not self.training_corpora()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _lay_over_preset(cls, given: Any) -> Any:
+    def _lay_over_preset(cls, given: Any, build: Callable[[Any], Self]) -> Self:
         if not isinstance(given, Mapping):
-            return given
+            return build(given)
         given = plain_values(given)
-        chosen = any(given.get(name) for name in ("preset", "train", "corpora"))
-        preset = PRESETS.get(str(given.get("preset", "tiny")), DEMO) if chosen else DEMO
-        values = merge(preset.settings, given)
-        if all(values.get(limit) is None for limit in LIMITS):
-            values |= preset.budget
-        optimizer = values.get("optimizer", {})
-        if isinstance(optimizer, Mapping) and optimizer.get("learning_rate") is None:
-            rate = preset.rate(str(optimizer.get("name", "muon")))
-            values["optimizer"] = {**optimizer, "learning_rate": rate}
-        if _has_two_tokenizers(values.get("tokenizer")):
-            values = merge({"model": {"tie_embeddings": "target"}}, values)
-        return values
+        config = build(_over_preset(given))
+        config._given = given
+        return config
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -141,6 +140,21 @@ def plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
         name: value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value
         for name, value in values.items()
     }
+
+
+def _over_preset(given: dict[str, Any]) -> dict[str, Any]:
+    chosen = any(given.get(name) for name in ("preset", "train", "corpora"))
+    preset = PRESETS.get(str(given.get("preset", "tiny")), DEMO) if chosen else DEMO
+    values = merge(preset.settings, given)
+    if all(values.get(limit) is None for limit in LIMITS):
+        values |= preset.budget
+    optimizer = values.get("optimizer", {})
+    if isinstance(optimizer, Mapping) and optimizer.get("learning_rate") is None:
+        rate = preset.rate(str(optimizer.get("name", "muon")))
+        values["optimizer"] = {**optimizer, "learning_rate": rate}
+    if _has_two_tokenizers(values.get("tokenizer")):
+        values = merge({"model": {"tie_embeddings": "target"}}, values)
+    return values
 
 
 def _has_two_tokenizers(tokenizer: Any) -> bool:

@@ -46,7 +46,7 @@ class TrainerConfig(Settings):
     average_decay: float | None = Field(None, gt=0, lt=1)
     """Keep a moving average of the weights with this decay, for validation and use."""
     micro_batch_tokens: int | None = Field(None, ge=1)
-    """The most tokens that one device takes at once. Lower saves memory; updates stay the same."""
+    """The most tokens that one device takes at once. Lower saves memory, at one batch size."""
     max_skipped_steps: int = Field(10, ge=1)
     """Give up after this many non-finite gradients in a row."""
     jit_compile: bool = True

@@ -113,17 +113,26 @@ class Transformer(keras.Model):
         """The encoder's output: two of [rows, source length] to [rows, source length, width]."""
         return self.encoder(
             self.source_embedding(source),
-            positions_in(segments),
+            self._positions(segments),
             segment_mask(segments, segments),
             training=training,
         ).states
+
+    def _positions(self, segments: tf.Tensor) -> tf.Tensor:
+        """Rotary attention sees only distances, so its positions need not restart with each pair.
+
+        The angles are then constants. Otherwise XLA works out the sines again in every layer.
+        """
+        if self.config.positions == "rotary":
+            return tf.range(tf.shape(segments)[1])[None]
+        return positions_in(segments)
 
     def _run(self, inputs: Inputs, training: bool | None) -> StackOutput:
         source, source_segments = _side(inputs, "source")
         target, target_segments = _side(inputs, "target")
         return self.decoder(
             self.target_embedding(target),
-            positions_in(target_segments),
+            self._positions(target_segments),
             causal_mask(target_segments),
             memory=self.decoder.read(self.encode(source, source_segments, training)),
             memory_visible=segment_mask(target_segments, source_segments),

@@ -1,6 +1,7 @@
 """The files of a run's folder, and which of its checkpoints is meant by a name."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -11,11 +12,17 @@ from typing import Any
 
 from kerasmt.errors import UserError
 
+logger = logging.getLogger("kerasmt")
+
 FORMAT_VERSION = 1
 CONFIG, STATUS, POINTER, TOKENIZER = "config.yaml", "status.json", "checkpoint", "tokenizer"
 SEEN_SOURCES = "seen-sources.npy"
 CHECKPOINT_NAME = "ckpt"
 _SET_ASIDE = "set-aside"
+# Exact, because a folder may also hold a user's own `ckpt-7.keras`.
+_CHECKPOINT_FILE = re.compile(
+    rf"{CHECKPOINT_NAME}-(\d+)(\.index|\.json|\.data-\d+-of-\d+|_temp)(\.partial)?"
+)
 
 
 def flush_to_disk(paths: Iterable[Path]) -> None:
@@ -57,6 +64,7 @@ class RunFolder:
     def files(self, step: int) -> list[Path]:
         """A checkpoint's files, with the index last."""
         files = self.path.glob(f"{CHECKPOINT_NAME}-{step}.*")
+        files = (file for file in files if _CHECKPOINT_FILE.fullmatch(file.name))
         return sorted(files, key=lambda file: (file.suffix == ".index", file))
 
     def steps(self) -> list[int]:
@@ -93,9 +101,12 @@ class RunFolder:
         steps = self.steps()
         for step in reversed(steps):
             try:
-                return [ranked for ranked in self.read_state(step)["ranking"] if ranked in steps]
+                ranking = self.read_state(step)["ranking"]
             except (OSError, ValueError):
                 continue
+            if ranking and ranking[0] not in steps:
+                logger.warning("The best step, %d, has no checkpoint in %s.", ranking[0], self.path)
+            return [ranked for ranked in ranking if ranked in steps]
         return []
 
     def choose(self, checkpoint: str | int = "best", count: int = 1) -> list[int]:
@@ -134,7 +145,7 @@ class RunFolder:
         for step in set(self.steps()) - set(steps):
             self.files(step)[-1].unlink()
         for file in self.path.iterdir():
-            name = re.match(r"ckpt-(\d+)(\.|_temp$)", file.name)
+            name = _CHECKPOINT_FILE.fullmatch(file.name)
             if name and name[2] == "_temp":
                 shutil.rmtree(file)
             elif name and int(name[1]) not in steps:

@@ -2,15 +2,14 @@
 
 import importlib
 import platform
-from collections.abc import Mapping
-from dataclasses import dataclass
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
-
-import yaml
 
 from kerasmt import __version__
 from kerasmt.config.base import flag, flatten, validate
-from kerasmt.config.files import read_settings
+from kerasmt.config.files import format_yaml, read_settings
 from kerasmt.config.run import TrainConfig
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import CONFIG, FORMAT_VERSION, RunFolder, write_atomically
@@ -28,6 +27,7 @@ _MAY_CHANGE = (
     *("valid_every", "log_every", "save_every", "save_minutes", "save_each_epoch"),
     *("keep_last", "keep_best", "report.", "validation.metrics", "decoding.batch_size"),
     *("devices", "micro_batch_tokens", "jit_compile", "precision"),
+    "optimizer.learning_rate.config.total_steps",  # A user's own schedule follows the limit too.
 )
 
 
@@ -42,6 +42,7 @@ class RunRecord:
     """Of the weights that `init_from` gave."""
     schedule_steps: int = 1
     """The schedule's length, whether pinned or worked out from the limits."""
+    versions: Mapping[str, str] = field(default_factory=lambda: _versions())
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -61,6 +62,7 @@ class RunRecord:
             fingerprints={entry["of"]: entry["is"] for entry in facts["fingerprints"]},
             start_fingerprint=facts["start_fingerprint"],
             schedule_steps=facts["schedule_steps"],
+            versions=facts["versions"],
         )
 
     def settings(self) -> dict[str, Any]:
@@ -69,43 +71,56 @@ class RunRecord:
     def write(self, folder: RunFolder) -> None:
         facts = {
             "format_version": FORMAT_VERSION,
-            "versions": _versions(),
+            "versions": dict(self.versions),
             "fingerprints": [{"of": role, "is": one} for role, one in self.fingerprints.items()],
             "start_fingerprint": self.start_fingerprint,
             "schedule_steps": self.schedule_steps,
         }
-        text = yaml.safe_dump(
-            self.settings() | {RECORD: facts}, sort_keys=False, allow_unicode=True
-        )
+        text = format_yaml(self.settings() | {RECORD: facts})
         heading = f"# To repeat this run: kerasmt train --config {CONFIG} --name NEW_NAME\n"
         write_atomically(folder.path / CONFIG, heading + text)
 
     def changes_from(self, stored: "RunRecord", folder: RunFolder) -> list[str]:
         """The permitted changes, in words. Any other is refused."""
-        old, new = _comparable(stored.config), _comparable(self.config)
-        changed = {
-            name: f"{flag(name)} was {_shown(old.get(name))}, and is now {_shown(new.get(name))}"
-            for name in old | new
-            if old.get(name) != new.get(name)
-        }
-        refused = [words for name, words in changed.items() if not name.startswith(_MAY_CHANGE)]
-        refused += [f"the {role} data is not the same" for role in self.other_data_than(stored)]
+        changes, refused = compare(_comparable(stored.config), _comparable(self.config), flag)
+        old, new = stored.fingerprints, self.fingerprints
+        roles = [role for role in {**old, **new} if old.get(role) != new.get(role)]
+        refused += [f"the {role} data is not the same" for role in roles]
         if self.start_fingerprint != stored.start_fingerprint:
             starts = (_shown(one.config.init_from) for one in (stored, self))
             refused.append("--init-from was {}, and is now {}".format(*starts))
         if refused:
-            raise UserError(
-                f"{folder.path} holds a run with other settings:\n"
-                + "".join(f"  {words}\n" for words in refused)
-                + "Use a new --name to start another run, or go on with this one as it was: "
-                f"--config {folder.path / CONFIG}"
+            path = folder.path
+            same = ["--config", path / CONFIG, "--checkpoint-dir", path.parent, "--name", path.name]
+            raise refusal(
+                folder,
+                refused,
+                "Use a new --name to start another run, or go on with this one as it was: "
+                f"kerasmt train {shlex.join(map(str, same))}",
             )
-        return list(changed.values())
+        return changes + [
+            f"{name} was {stored.versions.get(name)}, and is now {version}, so rounding may differ"
+            for name, version in self.versions.items()
+            if stored.versions.get(name) != version
+        ]
 
-    def other_data_than(self, stored: "RunRecord") -> list[str]:
-        """The roles whose content differs."""
-        old, new = stored.fingerprints, self.fingerprints
-        return [role for role in {**old, **new} if old.get(role) != new.get(role)]
+
+def compare(
+    old: Mapping[str, Any], new: Mapping[str, Any], spell: Callable[[str], str] = str
+) -> tuple[list[str], list[str]]:
+    """The differences between flat settings, in words: those permitted on resume, and the rest."""
+    permitted: list[str] = []
+    refused: list[str] = []
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            words = f"{spell(name)} was {_shown(old.get(name))}, and is now {_shown(new.get(name))}"
+            (permitted if name.startswith(_MAY_CHANGE) else refused).append(words)
+    return permitted, refused
+
+
+def refusal(folder: RunFolder, refused: list[str], advice: str) -> UserError:
+    lines = "".join(f"  {words}\n" for words in refused)
+    return UserError(f"{folder.path} holds a run with other settings:\n{lines}{advice}")
 
 
 def _comparable(config: TrainConfig) -> dict[str, Any]:

@@ -34,13 +34,14 @@ class TranslationTask(TokenObjective):
         self._translator = TextTranslator(ModelEngine(self.model), data.vocabulary)
 
     def embeddings(self) -> list[EmbeddingTable]:
-        model, data, vocabulary = self.model, self._data, self._data.vocabulary
+        model, vocabulary = self.model, self._data.vocabulary
+        in_sources, in_targets = self._data.source_frequencies, self._data.target_frequencies
         return [
             EmbeddingTable(
-                "encoder", model.source_matrix, vocabulary.source.pieces, data.source_frequencies
+                "encoder", model.source_matrix, vocabulary.source.pieces, in_sources.tolist()
             ),
             EmbeddingTable(
-                "decoder", model.target_matrix, vocabulary.target.pieces, data.target_frequencies
+                "decoder", model.target_matrix, vocabulary.target.pieces, in_targets.tolist()
             ),
         ]
 

@@ -31,7 +31,7 @@ class EmbeddingTable:
     variable: Any
     """The live Keras variable, [tokens, width]."""
     tokens: Sequence[str]
-    frequencies: Sequence[int] | np.ndarray
+    frequencies: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class StartEvent:
     """The validation of `step` itself is still to come, so an earlier report of it is void too."""
     model: Any
     description: RunDescription
+    """For kerasmt's own reporters; not part of the public API."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,8 @@ class TrainingResult:
     skipped_steps: int
     elapsed_seconds: float
     totals: Mapping[str, float]
-    """What the objective counts, such as `target_tokens`, summed over the run."""
+    """Where they apply: `examples`, `source_tokens`, `target_tokens`, and the `validation_seconds`,
+    `saving_seconds` and `reporting_seconds` that are part of the elapsed time."""
     train_loss: float | None
     """The loss of the last report."""
     validations: Sequence[Mapping[str, float]]

@@ -116,6 +116,11 @@ def _keys(metric: keras.Metric) -> Iterator[str]:
 
 
 def _as_loss(criterion: Any) -> keras.losses.Loss:
+    if isinstance(criterion, dict | list | tuple):
+        raise UserError(
+            "The criterion must be one loss. For several outputs, subclass keras.losses.Loss, "
+            "whose `call` gets all targets and outputs."
+        )
     loss = keras.losses.get(criterion)
     if not isinstance(loss, keras.losses.Loss):
         # Keras's own wrapper of loss functions lines up [rows] targets with [rows, 1] outputs.

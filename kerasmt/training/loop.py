@@ -25,13 +25,14 @@ from kerasmt.training.step import Step
 from kerasmt.training.stopping import Pause, StopRequests
 
 logger = logging.getLogger("kerasmt")
+_PUBLISHED = ("_tokens", "_seconds", "examples")
 _DIVERGED = (
     "Training has diverged: {}. Those weights were not saved. Start a new run (a new --name) with "
     "a lower --optimizer.learning-rate or a longer --schedule.warmup-steps, or look for NaN in the "
     "data. In 16 bits, try resuming with --precision float32."
 )
 _OUT_OF_MEMORY = (
-    "Out of memory. Lower --micro-batch-tokens, which changes no update and may be done on resume, "
+    "Out of memory. Lower --micro-batch-tokens, which keeps the batch size and works on resume, "
     "or --decoding.batch-size if it happened in validation. Failing that, lower --max-length or "
     "choose a smaller --preset."
 )
@@ -139,7 +140,8 @@ class Loop:
         state.validation_due = (
             every(config.valid_every) if config.valid_every else update.ends_epoch
         )
-        if state.skipped_in_a_row >= config.max_skipped_steps:
+        nothing_learned = state.limit_reached(config) and not state.step
+        if state.skipped_in_a_row >= config.max_skipped_steps or nothing_learned:
             self.step.intact = False
             skips = f"{state.skipped_in_a_row} gradients in a row were not finite"
             raise TrainingError(_DIVERGED.format(f"after step {state.step}, {skips}"))
@@ -265,7 +267,7 @@ class Loop:
             epochs=state.epoch,
             skipped_steps=state.skipped_steps,
             elapsed_seconds=state.elapsed_seconds,
-            totals=dict(state.totals),
+            totals={name: one for name, one in state.totals.items() if name.endswith(_PUBLISHED)},
             train_loss=state.train_loss,
             validations=list(state.validations),
             best=best[0] if best else None,

@@ -50,6 +50,10 @@ class TrainerState(BaseModel):
         steps, epochs = config.max_steps or math.inf, config.max_epochs or math.inf
         return self.step >= steps or self.epoch >= epochs
 
+    def beyond_limit(self, config: TrainerConfig) -> bool:
+        steps, epochs = config.max_steps or math.inf, config.max_epochs or math.inf
+        return self.step > steps or self.epoch + bool(self.position) > epochs
+
     def patience_spent(self, config: TrainerConfig) -> bool:
         if config.patience is None or not self.validations:
             return False

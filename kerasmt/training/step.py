@@ -51,6 +51,8 @@ class Step:
         self._statistics = list(model.non_trainable_weights)
         self._seed_states = [one for one in model.variables if one.name == "seed_generator_state"]
         self._shapes: set[tuple] = set()
+        self._reached: set[int] = set()
+        """The variables that the loss depends on. As in Keras, the others are not even decayed."""
         self._loss_scale = 1.0
         self._written: list[keras.Variable] | None = None
         _check_scope([*model.weights, *optimizer.variables], replicas.strategy)
@@ -63,7 +65,7 @@ class Step:
         self._gradients = replicas.compile(self._add_gradients, jit)
         self._norm = replicas.compile(self._reduce_and_measure, jit and replicas.count == 1)
         self._apply = tf.function(
-            self._apply_gradients, jit_compile=jit and replicas.local_count == 1
+            self._apply_gradients, jit_compile=jit and replicas.local_count == 1, autograph=False
         )
         # Validation is too small a share of the work to repay a compilation for each shape.
         self._measure = replicas.compile(self._measure_slice, jit_compile=False)
@@ -81,7 +83,8 @@ class Step:
             if math.isfinite(norm):
                 clip = min(1.0, (self._config.clip_norm or math.inf) / max(norm, 1e-30))
                 self.intact = False
-                rate = float(self._apply(np.float32(clip / loss_scale), np.float32(step)))
+                factor, reached = np.float32(clip / loss_scale), tuple(sorted(self._reached))
+                rate = float(self._apply(factor, np.float32(step), reached))
                 keep_statistics()
                 self.intact = True
         return Outcome(counts, sums, norm, rate, compiled=len(self._shapes) > known_shapes)
@@ -158,7 +161,7 @@ class Step:
             )
 
         if self._statistics and self._replicas.count > 1:
-            tf.function(trace).get_concrete_function()
+            tf.function(trace, autograph=False).get_concrete_function()
         return [one for one in written if one.aggregation == "none" and "float" in one.dtype]
 
     def _seeds(self, step: int, slice_number: int) -> tf.Tensor:
@@ -206,8 +209,10 @@ class Step:
             loss, sums = self._objective.loss(self.model, batch, counts, training=True)
             scaled = loss * weight * loss_scale
         gradients = tape.gradient(scaled, self._variables)
-        for accumulator, gradient in zip(self._accumulators, gradients, strict=True):
+        for index, gradient in enumerate(gradients):
             if gradient is not None:
+                self._reached.add(index)
+                accumulator = self._accumulators[index]
                 earlier = tf.where(add_to_earlier, accumulator, 0.0)
                 accumulator.assign(earlier + tf.cast(tf.convert_to_tensor(gradient), tf.float32))
         return _weighted(sums, weight)
@@ -223,17 +228,20 @@ class Step:
             gradients = sums[: len(gradients)]
         return tf.linalg.global_norm(gradients)
 
-    def _apply_gradients(self, factor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def _apply_gradients(
+        self, factor: tf.Tensor, step: tf.Tensor, reached: Sequence[int]
+    ) -> tf.Tensor:
         """Within a replica Keras would clip, and then add up the replicas' gradients once more.
 
         Outside, it takes these as they are and updates each of this host's devices.
         """
         rate = tf.identity(self.optimizer.learning_rate)
+        variables = [self._variables[index] for index in reached]
         gradients = [
-            tf.cast(self._replicas.local(accumulator)[0] * factor, variable.dtype)
-            for accumulator, variable in zip(self._accumulators, self._variables, strict=True)
+            tf.cast(self._replicas.local(self._accumulators[index])[0] * factor, variable.dtype)
+            for index, variable in zip(reached, variables, strict=True)
         ]
-        self.optimizer.apply(gradients, self._variables)
+        self.optimizer.apply(gradients, variables)
         self.average.update(step)
         return rate
 

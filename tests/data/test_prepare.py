@@ -6,6 +6,7 @@ import pytest
 
 from kerasmt.config.base import validate
 from kerasmt.config.data import DataConfig
+from kerasmt.config.files import anchored
 from kerasmt.data.demo import demo_pairs, write_demo
 from kerasmt.data.overlap import SeenSources
 from kerasmt.data.prepare import fingerprints, prepare
@@ -71,7 +72,13 @@ def test_pairs_with_too_many_tokens_are_counted_and_not_seen(write, files, tmp_p
 def test_a_second_start_builds_nothing_even_if_the_files_moved(files, cache, tmp_path):
     first = prepare(DataConfig(**files))
     entries = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
-    moved = DataConfig(**files).map_paths(lambda path: shutil.move(path, path + ".txt"))
+    moved = DataConfig(**files)
+    moved = moved.model_copy(
+        update={
+            role: tuple(shutil.move(path, path + ".txt") for path in getattr(moved, role))
+            for role in ("train", "valid")
+        }
+    )
     first.vocabulary.save(tmp_path / "saved")
     for vocabulary in (None, Vocabulary.load(tmp_path / "saved")):
         second = prepare(moved, vocabulary)
@@ -176,7 +183,8 @@ def test_every_path_is_mapped_and_none_is_a_setting():
         exclude=["@e", "@f"],
         tokenizer={"files": "@g"},
     )
-    assert "@" not in config.map_paths(lambda path: path[1:]).model_dump_json()
+    placed = str(anchored(config.model_dump(), Path("/data")))
+    assert placed.count("/data/@") == placed.count("@") == 7
     assert "@" not in str(config.without_paths())
     assert DataConfig(**config.model_dump(mode="json")) == config
 

@@ -5,6 +5,7 @@ import pytest
 from kerasmt import ModelConfig, TrainConfig, UserError
 from kerasmt.api.settings import resolve_config
 from kerasmt.cli.flags import parse_flags
+from kerasmt.config.files import format_yaml, parse_yaml
 
 RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
 
@@ -152,3 +153,16 @@ def test_wrong_flags_are_explained(flags, words):
 def test_shipped_recipes_are_valid(file):
     config = resolved(file=file)
     assert (config.name, config.is_demo) == (file.stem, False)
+
+
+def test_an_object_keeps_what_was_chosen_and_no_more():
+    chosen = TrainConfig(train="a.tsv", seed=4).model_copy(update={"log_every": 3})
+    config = resolve_config(chosen, {"preset": "base"})
+    assert (config.seed, config.log_every, config.model.width) == (4, 3, 512)
+    assert config.optimizer.learning_rate == 0.001
+
+
+def test_numbers_in_scientific_notation_are_numbers_and_names_stay_names():
+    config = resolve_config(None, {"name": "1e-3", "optimizer": {"options": parse_yaml("a: 1e-9")}})
+    values = parse_yaml(format_yaml(config.model_dump(mode="json")))
+    assert (values["name"], values["optimizer"]["options"]) == ("1e-3", {"a": 1e-9})

@@ -115,6 +115,19 @@ def test_slicing_respects_masks():
     assert_same_weights(model, expected, 1e-6)
 
 
+def test_weights_that_the_loss_does_not_reach_are_not_decayed():
+    class Idle(keras.layers.Layer):
+        def call(self, inputs):
+            return inputs
+
+    idle = Idle()
+    spare = idle.add_weight(shape=(2, 2), initializer="ones")
+    model = network(idle)
+    Trainer(model, "adamw", "mse", regression_batches([4]), config=settings()).train()
+    assert any(weight is spare for weight in model.trainable_weights)
+    np.testing.assert_array_equal(spare, 1)
+
+
 def test_clipping_bounds_the_update_and_reports_the_norm_before():
     def distance_moved(**values):
         model = network()

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import resource
+import shutil
 import signal
 
+import numpy as np
 import pytest
 
 from kerasmt import TrainingError, UserError
@@ -127,15 +129,47 @@ def test_failed_saves_keep_the_older_checkpoints(uninterrupted, tmp_path, messag
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     # Room for the state, but not for the tensors. Python ignores the signal that comes with this.
     fill_the_disk = At(3, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1])))
+    trainer = trainer_in(tmp_path / "run", fill_the_disk, save_every=2, keep_last=1)
     with contextlib.ExitStack() as stack:
         stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
         with pytest.raises(TrainingError, match="Step 12 could not be saved"):
-            trainer_in(tmp_path, fill_the_disk, save_every=2, keep_last=1).train()
+            trainer.train()
     assert "Step 4 could not be saved" in messages.text
-    assert sorted(tmp_path.glob("ckpt-*")) == sorted(RunFolder(tmp_path).files(2))
-    resumed = trainer_in(tmp_path)
+    assert sorted(tmp_path.glob("run/ckpt-*")) == sorted(RunFolder(tmp_path / "run").files(2))
+    resumed = trainer_in(shutil.copytree(tmp_path / "run", tmp_path / "copy"))
     resumed.train(resume=True)
     assert_same_weights(resumed.model, uninterrupted[0])
+    trainer.train()  # With room again, the first trainer saves what it still holds.
+    assert RunFolder(tmp_path / "run").steps()[-1] == STEPS
+    assert "Resuming at step 12" in messages.text
+
+
+def test_a_users_own_files_in_the_folder_are_left_alone(tmp_path):
+    own = [tmp_path / name for name in ("ckpt-1.keras", "ckpt-20.weights.h5", "notes.txt")]
+    for path in own:
+        path.write_text("mine")
+    trainer_in(tmp_path, max_steps=3, save_every=1, keep_last=1).train()
+    assert [path.read_text() for path in own] == ["mine"] * 3
+
+
+def test_changed_settings_are_printed_or_refused(tmp_path, messages):
+    trainer_in(tmp_path, max_steps=2).train()
+    with pytest.raises(UserError, match=r"(?s)seed was 1, and is now 2.*learning_rate was 0.0"):
+        trainer_in(tmp_path, seed=2, rate=0.5).train(resume=True)
+    trainer_in(tmp_path, max_steps=3).train(resume=True)
+    assert "max_steps was 2, and is now 3" in messages.text
+    trainer_in(tmp_path, max_steps=1).train(resume=True)
+    assert "at step 3, past this limit" in messages.text
+
+
+def test_restore_brings_back_a_checkpoint_and_changes_no_file(tmp_path):
+    seen = []
+    trainer = trainer_in(tmp_path, At(5, lambda: seen.extend(trainer.model.get_weights())))
+    trainer.train()
+    before = snapshot(tmp_path)
+    trainer.restore(5)
+    np.testing.assert_equal(trainer.model.get_weights(), seen)
+    assert snapshot(tmp_path) == before
 
 
 def test_says_when_a_loader_may_not_resume_exactly(uninterrupted, tmp_path, messages):

@@ -10,7 +10,8 @@ import pytest
 import tensorflow as tf
 import yaml
 
-from kerasmt import Trainer, UserError
+from kerasmt import TrainConfig, Trainer, UserError
+from kerasmt.api.settings import resolve_config
 from kerasmt.data.demo import demo_pairs
 from kerasmt.runs.folder import RunFolder
 from kerasmt.training.weights import named, read_tensors, read_weights
@@ -194,3 +195,12 @@ def test_wrong_data_exits_with_one_message_and_leaves_nothing(tmp_path):
     assert "a.de" in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
     assert sorted(path.name for path in snapshot(tmp_path)) == ["a.de", "a.en"]
+
+
+def test_a_settings_object_inherits_as_keywords_do(copy):
+    values = {"train": "pairs.tsv", "init_from": "checkpoints/run"}
+    config = resolve_config(TrainConfig(**values), {})
+    assert config == resolve_config(None, values)
+    assert (config.model.width, config.optimizer.learning_rate) == (32, 0.003)
+    with pytest.raises(UserError, match="already fixes the sizes"):
+        resolve_config("checkpoints/run/config.yaml", {"preset": "base"})

@@ -169,3 +169,9 @@ def test_running_out_of_memory_names_the_options():
 def test_a_metric_that_cannot_rank_is_refused(metric, words):
     with pytest.raises(UserError, match=words):
         toy_trainer(best_metric=metric).train()
+
+
+def test_a_run_that_never_made_an_update_is_not_finished(tmp_path):
+    with pytest.raises(TrainingError, match="not finite"):
+        toy_trainer(tmp_path, loader=[poisoned(regression_batches([6])[0])]).train()
+    assert status(tmp_path) == "failed"
