@@ -57,9 +57,12 @@ class Replicas:
         return self.strategy.experimental_local_results(values)
 
     def compile(self, function: Callable, jit_compile: bool) -> Callable:
-        """A function that runs on every replica. XLA cannot hold communication between them."""
+        """A function that runs on every replica. XLA cannot hold communication between them.
+
+        As in Keras's own `fit`, there is no AutoGraph, which would double the time to trace.
+        """
         if jit_compile:
-            function = tf.function(function, jit_compile=True)
+            function = tf.function(function, jit_compile=True, autograph=False)
             if not tf.distribute.has_strategy() and self.strategy is tf.distribute.get_strategy():
                 return function
 
@@ -67,7 +70,7 @@ class Replicas:
             # Given a `tf.function` itself, `run` would compile all replicas as one.
             return self.strategy.run(lambda *own: function(*own), args=arguments)
 
-        return tf.function(on_every_replica, reduce_retracing=not jit_compile)
+        return tf.function(on_every_replica, reduce_retracing=not jit_compile, autograph=False)
 
     def sum_over_hosts(self, sums: Mapping[str, Any]) -> dict[str, Any]:
         """Add up the hosts' sums, which have the same keys and shapes."""

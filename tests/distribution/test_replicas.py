@@ -1,0 +1,88 @@
+"""Two logical CPU devices in one process."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from kerasmt import Trainer, UserError
+from kerasmt.config.run import TrainConfig
+from kerasmt.training.devices import set_up_devices
+from tests.distribution import runs
+from tests.distribution.processes import Process
+
+pytestmark = pytest.mark.slow
+TWO = ["cpu:0", "cpu:1"]
+
+
+@pytest.fixture(scope="module")
+def process():
+    with contextlib.ExitStack() as stack:
+        yield Process(stack)
+
+
+def mirrored():
+    return set_up_devices(TrainConfig(devices=TWO))[0]
+
+
+def train_to_step_four(recipe, folder):
+    pause = {"max_steps": 4, "schedule": {"steps": runs.STEPS}}
+    runs.translate(recipe, folder, devices=TWO, **pause).train()
+
+
+def test_two_devices_equal_one_and_the_run_goes_on_with_one(
+    process, recipe, on_one_device, tmp_path
+):
+    process.call(train_to_step_four, recipe, tmp_path)
+    assert "2 × CPU, in float32. An update of 352 tokens is 2 passes" in process.messages()
+    runs.translate(recipe, tmp_path, schedule={"steps": runs.STEPS}).train(resume=True)
+    (state, tensors), (expected_state, expected) = map(runs.stored, (tmp_path, on_one_device))
+    assert [one["step"] for one in state["validations"]] == [4, 6, 9]
+    assert state["totals"]["target_tokens"] == expected_state["totals"]["target_tokens"]
+    assert tensors.keys() == expected.keys()
+    for key, tensor in tensors.items():
+        np.testing.assert_allclose(tensor, expected[key], 0, 1e-5, err_msg=str(key))
+
+
+def regress_on_two(**values):
+    return runs.regression_outcome(mirrored(), **values)
+
+
+def test_a_users_model_with_uneven_batches_equals_one_device_under_xla(process):
+    found = process.call(regress_on_two, jit_compile=True)
+    np.testing.assert_allclose(found, runs.regression_outcome(), atol=1e-5)
+
+
+def batch_norm_on_each_device():
+    strategy = mirrored()
+    trainer = runs.regress(strategy, batch_norm=True, sizes=[7], max_steps=1)
+    inputs = runs.regression_batches([7])[0][0]
+    hidden = trainer.model.layers[0](inputs).numpy()
+    trainer.train()
+    copies = strategy.experimental_local_results(trainer.model.layers[1].moving_mean.value)
+    return hidden, [copy.numpy() for copy in copies]
+
+
+def test_batch_norm_keeps_the_mean_of_the_replicas_statistics(process):
+    hidden, (first, second) = process.call(batch_norm_on_each_device)
+    np.testing.assert_array_equal(first, second)
+    mean = (hidden[:3].mean(axis=0) + hidden[3:].mean(axis=0)) / 2
+    np.testing.assert_allclose(first, 0.5 * mean, atol=1e-6)
+
+
+def misuse():
+    strategy, alone = mirrored(), runs.regress()
+    with pytest.raises(UserError, match=r"in `with strategy.scope\(\):`"):
+        Trainer(
+            alone.model, alone.optimizer, "mse", runs.regression_batches([2]), strategy=strategy
+        )
+    with strategy.scope(), pytest.raises(UserError, match=r"Call train\(\) outside"):
+        runs.regress(strategy).train()
+    tf.constant(0)
+    with pytest.raises(UserError, match="has already started"):
+        set_up_devices(TrainConfig(devices=[*TWO, "cpu:2"]))
+
+
+def test_mistakes_with_scopes_and_late_devices_are_named(process):
+    process.call(misuse)
