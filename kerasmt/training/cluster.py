@@ -85,7 +85,7 @@ def _from_tf_config(text: str) -> Cluster | None:
 
 def _tasks(jobs: Mapping[str, Any]) -> dict[str, Address]:
     """Addresses by names such as "worker 1", with the chief's first."""
-    tasks = {}
+    tasks: dict[str, Address] = {}
     for job, addresses in sorted(jobs.items()):
         if not isinstance(addresses, list):
             raise _wrong(f'needs a list of addresses for "{job}"')

@@ -57,7 +57,10 @@ class Process:
         return self.result()
 
     def exit_status(self):
-        return self._popen.wait(PATIENCE)
+        try:
+            return self._popen.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            pytest.fail(f"The process hangs. It has printed:\n{self.messages()}")
 
     def messages(self):
         self._output.seek(0)
