@@ -1,6 +1,5 @@
 """`kerasmt corpus`: what training would make of a corpus."""
 
-import json
 import logging
 import sys
 from collections.abc import Sequence
@@ -31,32 +30,27 @@ def main(arguments: Sequence[str]) -> None:
     options = validate(
         CorpusOptions, parse_flags(CorpusOptions, arguments, "corpus", positional=("corpus",))
     )
+    from kerasmt.api.streaming import json_line
     from kerasmt.data.cleaning import Verdict
     from kerasmt.data.survey import Corpus, Survey
 
-    excluded = [Corpus(files, options).keys() for files in options.exclude]
-    valid = [Corpus(options.valid, options).keys()] if options.valid else []
-    survey = Survey(Corpus(options.corpus, options), options)
+    corpus = Corpus(options.corpus, options)
+    excluded = [Corpus(files, options).following([corpus]).keys() for files in options.exclude]
+    valid = [Corpus(options.valid, options).following([corpus]).keys()] if options.valid else []
+    survey = Survey(corpus, options)
     survey.drop_sources(excluded, Verdict.EXCLUDED)
     survey.drop_sources(valid if options.clean.overlap else [], Verdict.OVERLAP)
     report = survey.finish()
 
     if options.dump:
         for source, target, _ in survey.corpus.chosen(survey.kept):
-            _print(_one_line(json.dumps({"source": source, "target": target}, ensure_ascii=False)))
+            _print(json_line({"source": source, "target": target}))
         logger.info("%s", "\n".join(report.short()))
     else:
         _print("\n".join(report.full()))
     sys.stdout.flush()
     for warning in report.warnings():
         logger.warning("%s", warning)
-
-
-def _one_line(text: str) -> str:
-    """Escape the characters that JSON allows raw, but at which some readers split lines."""
-    for character in "\x85\u2028\u2029":
-        text = text.replace(character, f"\\u{ord(character):04x}")
-    return text
 
 
 def _print(text: str) -> None:

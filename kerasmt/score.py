@@ -1,5 +1,6 @@
 """`kerasmt score MODEL --pairs CORPUS`: how likely the model finds each given translation."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -15,6 +16,8 @@ from kerasmt.config.data import Files, ReadingConfig
 from kerasmt.config.decoding import ModelChoice
 from kerasmt.data.readers import Pair, Reading, read, read_pairs
 from kerasmt.decoding.scoring import PairScore, score_pairs
+
+logger = logging.getLogger("kerasmt")
 
 
 class _Scoring(ModelChoice):
@@ -37,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     given = parse_flags(ScoreConfig, arguments, "score", positional=("model",))
     config = validate(ScoreConfig, given)
     # Reading is far faster than scoring, so a fault at the corpus's end is worth finding first.
-    total = sum(1 for _ in read(Reading(config.pairs, config)))
+    total = _count_pairs(config)
     translator, defaults = load_text_translator(config.model, config.checkpoint, config.average)
     options = config.model_dump(include={"length_penalty", "batch_size"}, exclude_none=True)
     decoding = defaults.with_options(options)
@@ -52,8 +55,23 @@ def main(arguments: Sequence[str]) -> None:
         scores = score_pairs(translator.engine, translator.vocabulary, texts, decoding, config.tag)
         return list(map(answer, group, scores))
 
-    groups = as_available(read_pairs(config.pairs, config), BATCHES_AT_ONCE * decoding.batch_size)
+    pairs = read(Reading(config.pairs, config))
+    groups = as_available(pairs, BATCHES_AT_ONCE * decoding.batch_size)
     print_groups(map(answer_all, groups), total)
+
+
+def _count_pairs(config: ScoreConfig) -> int:
+    """Read the corpus through, and warn if the scores will not stand level with its lines."""
+    total, settled = 0, config.by_token
+    for total, pair in enumerate(read_pairs(config.pairs, config), 1):
+        if pair.line != total and not settled:
+            settled = True
+            logger.warning(
+                "The output's lines will not match those of %s: score %d is for line %d. "
+                "--by-token gives each score with its line and pair.",
+                *(config.pairs[0], total, pair.line),
+            )
+    return total
 
 
 if __name__ == "__main__":

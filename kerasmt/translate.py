@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 from pydantic import Field
 
@@ -28,7 +29,7 @@ class TranslateConfig(DecodingConfig, ModelChoice):
     """Translate text, one line for each line. Decoding options default to the model's own."""
 
     input: str = Field("-", json_schema_extra={"metavar": "FILE"})
-    """The text to translate, which may be compressed or a URL; - is stdin."""
+    """The text to translate, which may be compressed, a URL or a pipe; - is stdin."""
     encoding: Encoding = "utf-8"
     """The input's encoding. The output is UTF-8."""
     n_best: int | None = Field(None, ge=1, le=MAX_BEAM)
@@ -60,11 +61,19 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _input_lines(config: TranslateConfig) -> Iterator[str]:
-    if config.input != "-":
-        local_file(config.input)  # Refuses a missing file before the model loads.
-        return file_lines(config.input, config.encoding)
+    if config.input == "-":
+        return _stream_lines(sys.stdin.fileno(), "stdin", config.encoding)
+    path = Path(config.input)
+    if "://" not in config.input and (path.is_fifo() or path.is_char_device()):
+        return _stream_lines(config.input, config.input, config.encoding)
+    local_file(config.input)  # Refuses a missing file before the model loads.
+    return file_lines(config.input, config.encoding)
+
+
+def _stream_lines(file: int | str, name: str, encoding: str) -> Iterator[str]:
     # Unbuffered, because the reading thread may still wait at exit, and would hold a buffer's lock.
-    return read_lines(io.FileIO(sys.stdin.fileno(), closefd=False), "stdin", config.encoding)
+    with io.FileIO(file, closefd=isinstance(file, str)) as stream:
+        yield from read_lines(stream, name, encoding)
 
 
 if __name__ == "__main__":

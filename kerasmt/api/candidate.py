@@ -108,8 +108,8 @@ class Candidate:
     def _token_metrics(self, model: "Transformer", pairs: Sequence[Pair]) -> dict[str, Any]:
         from kerasmt.training.objectives import mean_token_metrics
 
-        sources = self._vocabulary.encode_source([pair.source for pair in pairs], self._tag)
-        targets = self._vocabulary.encode_target([pair.target for pair in pairs])
+        sources = self._vocabulary.encode_source([pair.source.strip() for pair in pairs], self._tag)
+        targets = self._vocabulary.encode_target([pair.target.strip() for pair in pairs])
         lengths = [max(map(len, sides)) for sides in zip(sources, targets, strict=True)]
         kept = [index for index, length in enumerate(lengths) if length <= MAX_SCORED_LENGTH]
         if len(kept) < len(pairs):

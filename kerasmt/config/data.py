@@ -62,7 +62,7 @@ class LayoutConfig(Settings):
     corpus_format: Literal["tsv", "csv", "jsonl", "tmx", "parquet", "xlsx"] | None = None
     """The format of a one-file corpus. Unset, its name decides, and other names mean TSV."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
-    """What separates a CSV file's columns. Unset, a comma, semicolon or tab."""
+    """What separates a table's columns. Unset, a tab, or in CSV also a comma or semicolon."""
     sheet: str | None = None
     """The sheet to read, where a workbook has several."""
     encoding: Encoding | None = None

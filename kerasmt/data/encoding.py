@@ -85,7 +85,9 @@ def _encoded(
     """Each block with its two sides' ids, in order."""
 
     def encode(block: list[Pair]) -> _Encoded:
-        sources, targets, _ = zip(*block, strict=True)
+        # Translating and scoring strip each text, so the model must learn from the same.
+        sources = [pair.source.strip() for pair in block]
+        targets = [pair.target.strip() for pair in block]
         source = Sequences.of(vocabulary.encode_source(sources, tag))
         return block, source, Sequences.of(vocabulary.encode_target(targets))
 

@@ -55,15 +55,25 @@ def conventional(code: str) -> str:
 
 
 def is_language(name: str) -> bool:
-    """Whether this is a known language, perhaps with a script or region."""
+    """Whether this is a known language, perhaps with a script or region, or like `kin_Latn`."""
     first, *rest = subtags(name)
-    return first in _CODES and len(rest) <= 2 and all(map(_SUBTAG.fullmatch, rest))
+    known = first in _CODES or bool(re.match(rf"[a-z]{{3}}[-_]({_SCRIPTS})", name.casefold()))
+    return known and len(rest) <= 2 and all(map(_SUBTAG.fullmatch, rest))
 
 
 def matches(wanted: str, name: str) -> bool:
     """Whether `name` is the wanted language or a variety of it: `en` matches `en-US`."""
     start = subtags(wanted)
     return subtags(name)[: len(start)] == start
+
+
+def opposite(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether two (source, target) pairs of languages run in opposite directions."""
+
+    def alike(first: Sequence[str], second: Sequence[str]) -> bool:
+        return all(matches(a, b) or matches(b, a) for a, b in zip(first, second, strict=True))
+
+    return bool(one and other) and alike(one, other[::-1]) and not alike(one, other)
 
 
 def pick(wanted: Sequence[str], names: Sequence[str], file: str) -> tuple[int, int]:

@@ -54,6 +54,14 @@ def too_long(name: str, line: int) -> UserError:
     )
 
 
+def cr_alone(name: str) -> UserError:
+    """The refusal of a file that is one line only because CR ends none."""
+    return UserError(
+        f"{name} seems to end its lines with CR alone, which ends no line here. "
+        "Save it with LF or CRLF line ends."
+    )
+
+
 def _decode(decoder: codecs.IncrementalDecoder, chunk: bytes) -> tuple[str, bool]:
     """The text up to the first byte that does not decode, and whether there is such a byte."""
     state = decoder.getstate()

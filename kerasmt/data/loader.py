@@ -32,7 +32,7 @@ class SequenceLoader:
     (tokens, END), and `weights` is 1 on real labels. Every pair comes once an epoch.
 
     Args:
-        pairs: (source, target) strings.
+        pairs: (source, target) strings. White space around each is stripped, as in translating.
         vocabulary: how to encode them. Without one, a joint BPE vocabulary is learned from them.
         batch_tokens: the target slots in a batch, padding included. A batch has at least one row.
         max_length: pairs with more tokens on a side are left out, with a warning. None keeps all.
@@ -53,6 +53,7 @@ class SequenceLoader:
         sources, targets = _sides(pairs)
         if vocabulary is None:
             vocabulary = Vocabulary.learn(sources, targets, TokenizerConfig())
+        sources, targets = ([text.strip() for text in side] for side in (sources, targets))
         encoded = _within(
             max_length, vocabulary.encode_source(sources), vocabulary.encode_target(targets)
         )

@@ -46,11 +46,6 @@ class SeenSources:
     def __init__(self, keys: np.ndarray) -> None:
         self._keys = keys
 
-    @classmethod
-    def of(cls, sources: Iterable[str]) -> Self:
-        """Remember these sources."""
-        return cls(distinct(source_keys(sources)))
-
     def count(self, sources: Iterable[str]) -> int:
         """How many of `sources` were seen."""
         return int(contains(self._keys, source_keys(sources)).sum())

@@ -7,7 +7,7 @@ the files.
 import logging
 from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import groupby
+from itertools import combinations, groupby
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from kerasmt.data import learning, mixing, summary
 from kerasmt.data.cache import cache_key, cached
 from kerasmt.data.encoding import Store, write_store
 from kerasmt.data.files import fingerprint
+from kerasmt.data.languages import opposite
 from kerasmt.data.loader import SequenceLoader, StoreLoader
 from kerasmt.data.overlap import SeenSources
 from kerasmt.data.readers import corpus_format
@@ -31,7 +32,7 @@ logger = logging.getLogger("kerasmt")
 Ids = list[list[int]]
 
 # Raise this whenever a change to reading, cleaning or encoding makes cached entries wrong.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 # Attention's memory grows with the square of a row's width, so the validation loss has a limit.
 _LONGEST_VALIDATED = 1023
 
@@ -111,7 +112,7 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
             vocabulary.tag_ids(tag)  # An unknown tag is refused before the long work.
     own = config.tokenizer.files
     bare = learning.own_tokenizers(own) if own and vocabulary is None else None
-    valid = _read_valid(config)
+    valid = _read_valid(config, corpora)
 
     key = _selection_key(config, corpora, valid)
     folder = cached("selections", key, lambda to: write_selection(to, corpora, valid, config))
@@ -122,7 +123,11 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
         vocabulary = learning.carry_over(vocabulary, selection, config)
     store = _encoded(key, selection, vocabulary, config)
 
-    reports, valid_pairs = selection.reports, valid or selection.held_out
+    reports = selection.reports
+    valid_pairs = [
+        ValidPair(source.strip(), target.strip(), tag)
+        for source, target, tag in valid or selection.held_out
+    ]
     quotas = mixing.quotas([one.kept for one in reports], [one.weight for one in settings])
     lines = [
         *summary.mixture_lines(reports, quotas),
@@ -134,18 +139,18 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
     return data
 
 
-def _read_valid(config: DataConfig) -> list[ValidPair]:
-    """All validation pairs. A top-level `valid` takes the first corpus's tag."""
+def _read_valid(config: DataConfig, corpora: list[Corpus]) -> list[ValidPair]:
+    """All validation pairs. A top-level `valid` takes the first corpus's tag and languages."""
     settings = config.training_corpora()
-    named: list[tuple[tuple[str, ...], ReadingConfig, str | None]] = [
-        (config.valid, config, settings[0].tag),
-        *((corpus.valid, corpus.reading(config), corpus.tag) for corpus in settings),
+    named = [(Corpus(config.valid, config), corpora[0], settings[0].tag)] + [
+        (Corpus(one.valid, corpus.options), corpus, one.tag)
+        for one, corpus in zip(settings, corpora, strict=True)
     ]
     return [
         ValidPair(pair.source, pair.target, tag)
-        for files, options, tag in named
-        if files
-        for pair in Corpus(files, options).all_pairs()
+        for valid, training, tag in named
+        if valid.files
+        for pair in valid.following([training]).all_pairs()
     ]
 
 
@@ -202,6 +207,14 @@ def _warn(data: PreparedData) -> None:
     for corpus in data.report.corpora:
         for warning in corpus.warnings():
             logger.warning("%s", warning)
+    tagged = zip(data.report.corpora, data.config.training_corpora(), strict=True)
+    for (one, first), (other, second) in combinations(tagged, 2):
+        if first.tag == second.tag and opposite(one.languages, other.languages):
+            logger.warning(
+                "%s is %s to %s, but %s runs the other way. Give --languages to read both "
+                "alike, or give each a `tag` to learn both directions.",
+                *(one.name, *one.languages, other.name),
+            )
     sources, targets = _valid_ids(data.valid_pairs, data.vocabulary)
     summary.check_coverage("source", data.vocabulary.source, data.source_frequencies, sources)
     summary.check_coverage("target", data.vocabulary.target, data.target_frequencies, targets)

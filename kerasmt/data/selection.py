@@ -56,7 +56,7 @@ def write_selection(
     folder: Path, corpora: Sequence[Corpus], valid: Sequence[ValidPair], config: DataConfig
 ) -> None:
     """Clean the corpora, and hold out a sample if there are no validation pairs."""
-    excluded = [Corpus(files, config).keys() for files in config.exclude]
+    excluded = [Corpus(files, config).following(corpora).keys() for files in config.exclude]
     surveys = [Survey(corpus, config) for corpus in corpora]
     for survey in surveys:
         survey.drop_sources(excluded, Verdict.EXCLUDED)

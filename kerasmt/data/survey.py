@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -9,6 +10,7 @@ from tqdm import tqdm
 
 from kerasmt.config.data import FilteringConfig, ReadingConfig
 from kerasmt.data.cleaning import Verdict, blocks, judge, observe
+from kerasmt.data.languages import subtags
 from kerasmt.data.overlap import contains, distinct, hashes, source_keys
 from kerasmt.data.readers import Pair, Reading, read, read_pairs
 from kerasmt.data.report import EXAMPLES, HISTOGRAM_BINS, CorpusReport
@@ -26,6 +28,37 @@ class Corpus:
     def name(self) -> str:
         """What messages call it."""
         return " + ".join(self.files)
+
+    @cached_property
+    def languages(self) -> tuple[str, ...]:
+        """The source's and the target's, as given or as the files name them; else none."""
+        reading = Reading(self.files, self.options)
+        next(read(reading), None)
+        return reading.languages
+
+    def following(self, training: Sequence["Corpus"]) -> "Corpus":
+        """This corpus, with its sides picked by the first of `training` whose languages it has."""
+        if self.options.languages or self.options.columns:
+            return self
+        known = [corpus.languages for corpus in training if corpus.languages]
+        # A file that says "en" serves a corpus that says "en-US".
+        known += [tuple(subtags(name)[0] for name in languages) for languages in known]
+        refusals = []
+        for languages in known:
+            corpus = Corpus(self.files, self.options.model_copy(update={"languages": languages}))
+            try:
+                if corpus.languages:
+                    return corpus
+            except UserError as error:
+                if "--languages" not in str(error):
+                    raise
+                refusals.append(error)
+        if refusals:
+            raise UserError(
+                f"{refusals[0]} (--languages defaults to the training corpus's: "
+                f"{' '.join(known[0])}.)"
+            )
+        return self
 
     def all_pairs(self) -> list[Pair]:
         """Every pair, uncleaned. A corpus with none is refused."""

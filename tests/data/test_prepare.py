@@ -39,7 +39,12 @@ def test_the_loaders_give_back_the_files(files, joint):
 
 
 def test_validation_is_never_cleaned_and_its_sources_leave_training(write, files):
-    valid = [(PAIRS[20][0].upper(), "x"), ("Same", "Same"), ("Same", "Same"), ("a " * 300, "")]
+    valid = [
+        (PAIRS[20][0].upper(), "x"),
+        ("Same", "Same"),
+        ("Same", "Same"),
+        ("a " * 300 + "a", ""),
+    ]
     data = prepare(DataConfig(train=files["train"], valid=write("dirty.tsv", tsv(valid))))
     assert [pair[:2] for pair in data.valid_pairs] == valid
     assert texts(data, data.valid_loader()) == sorted(valid)

@@ -46,6 +46,7 @@ def cells(alphabet):
 @given(st.lists(st.tuples(*[cells("aü語 ,;\"'\\\r\x00\x85\u2028")] * 2), min_size=1))
 def test_any_text_survives_tsv_and_aligned_files(write, pairs):
     assert read(write("a.tsv", tsv([("en", "de"), *pairs]))) == pairs
+    pairs = [*pairs, PAIRS[0]]  # A file's only line is refused if it has a CR.
     sides = [write(f"a.{side}", tsv((p[side],) for p in pairs)) for side in (0, 1)]
     assert read(*sides) == pairs
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,16 @@ def call(capsysbinary):
 def start(model, **streams):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     return subprocess.Popen(command("translate", model), bufsize=0, **pipes | streams)
+
+
+def answer(process):
+    """The next line of output. A process that gives none in time is ended, which gives b""."""
+    deadline = threading.Timer(120, process.kill)
+    deadline.start()
+    try:
+        return process.stdout.readline()
+    finally:
+        deadline.cancel()
 
 
 def write_lines(path, lines):
@@ -166,7 +177,7 @@ def test_a_program_gets_each_answer_before_it_writes_more(export, sources):
             sources, Translator.load(export).translate(sources[:3]), strict=False
         ):
             process.stdin.write(f"{line}\n".encode())
-            assert process.stdout.readline().decode() == f"{expected}\n"
+            assert answer(process).decode() == f"{expected}\n"
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 128 + signal.SIGTERM
         assert process.stderr.read() == b""
@@ -177,7 +188,7 @@ def test_a_terminal_gets_a_hint_and_answers(export, sources):
     keyboard, terminal = os.openpty()
     with start(export, stdin=terminal) as process:
         os.write(keyboard, f"{sources[0]}\n".encode())
-        assert process.stdout.readline().strip()
+        assert answer(process).strip()
         os.write(keyboard, b"\x04")
         assert process.wait(60) == 0
         assert b"Ctrl-D" in process.stderr.read()
@@ -195,7 +206,7 @@ def test_a_reader_that_leaves_ends_the_command_quietly(export, sources):
 
 def test_the_lines_before_a_bad_one_are_not_lost(export):
     with start(export) as process:
-        output, errors = process.communicate(b"The dog.\nThe cat.\nK\xf6nig\nThe bird.\n")
+        output, errors = process.communicate(b"The dog.\nThe cat.\nK\xf6nig\nThe bird.\n", 120)
     assert (process.returncode, output.count(b"\n")) == (2, 2)
     assert b"stdin, line 3" in errors
     assert b"Traceback" not in errors

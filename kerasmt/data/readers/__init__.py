@@ -44,10 +44,13 @@ def read_pairs(
     """Every pair of a corpus, uncleaned: two aligned files, or one file with both sides.
 
     Input that cannot be read without doubt raises a `UserError`. What holds text but gives no
-    pair, such as a TMX unit in other languages, is counted in a warning.
+    pair, such as a TMX unit in other languages, is counted in a warning. The reader's choices
+    are logged too.
     """
     reading = Reading(tuple(map(str, files)), options or ReadingConfig())
     yield from read(reading)
+    if reading.notes:
+        logger.info("%s: %s", reading.name, " ".join(reading.notes))
     for sentence in reading.warnings():
         logger.warning("%s: %s", reading.name, sentence)
 

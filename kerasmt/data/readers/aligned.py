@@ -1,11 +1,11 @@
 """Two text files, in which line N of one translates line N of the other."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 
 from kerasmt.data import languages
 from kerasmt.data.files import open_file, plain_name
-from kerasmt.data.lines import read_lines
+from kerasmt.data.lines import cr_alone, read_lines
 from kerasmt.data.readers.base import Pair, Reading
 from kerasmt.errors import UserError
 
@@ -13,7 +13,7 @@ from kerasmt.errors import UserError
 def read_aligned(reading: Reading) -> Iterator[Pair]:
     """The pairs of two aligned files. Unequal files are refused when the shorter one ends."""
     _take_languages_from_names(reading)
-    lines = zip_longest(*(file_lines(file, reading.options.encoding) for file in reading.files))
+    lines = zip_longest(*(_side(file, reading.options.encoding) for file in reading.files))
     for line, (source, target) in enumerate(lines, 1):
         if source is None or target is None:
             longer = line + sum(1 for _ in lines)
@@ -38,11 +38,19 @@ def named_languages(files: tuple[str, ...]) -> tuple[str, ...]:
     return found if len(set(found)) == 2 and all(map(languages.is_language, found)) else ()
 
 
+def _side(file: str, encoding: str) -> Iterator[str]:
+    lines = file_lines(file, encoding)
+    first = list(islice(lines, 2))
+    if len(first) == 1 and "\r" in first[0].strip():
+        raise cr_alone(file)
+    return chain(first, lines)
+
+
 def _take_languages_from_names(reading: Reading) -> None:
     named, wanted = named_languages(reading.files), reading.options.languages
     if not wanted:
         reading.languages = named
-    elif named and wanted[0] != wanted[1] and all(map(languages.matches, wanted, named[::-1])):
+    elif languages.opposite(wanted, named):
         raise UserError(
             f"--languages says {wanted[0]} to {wanted[1]}, but the files are named "
             f"{reading.files[0]} and {reading.files[1]}. Give the source's file first."

@@ -11,12 +11,14 @@ _SOURCES = "source src original input quelle quelltext ausgangstext"
 _TARGETS = "target tgt trg translation translated output reference ziel zieltext übersetzung"
 _SIDES = dict.fromkeys(_SOURCES.split(), "source") | dict.fromkeys(_TARGETS.split(), "target")
 # Words that add nothing to a name such as "source text", and alone mean a text column.
-_FILLERS = {"text", "sentence", "sentences", "segment", "string", "phrase"}
+_FILLERS = {"text", "sentence", "sentences", "segment", "string", "phrase", "words"}
 _EXTRAS = {"id", "no", "nr", "index", "idx", "key", "number", "note", "notes", "comment", "score"}
 _EXTRAS |= {"comments", "context", "url", "date", "domain", "status", "author", "attribution"}
 # Codes that are also words. Two of them side by side are more likely a pair than a header.
 _WORDS = {"am", "an", "as", "be", "cat", "da", "dan", "fin", "he", "hi", "is", "it", "ja", "la"}
 _WORDS |= {"lit", "mal", "mar", "my", "ne", "or", "pan", "si", "sin", "so", "spa", "to", "zu"}
+_SENTENCE_ENDS = (".", "!", "?", "。")
+_IDENTIFIER = re.compile(r"[\W\d_]+|[!-~]*\d[!-~]*|https?://\S+")
 
 
 def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
@@ -32,12 +34,39 @@ def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
     )
 
 
-def choose_columns(names: Sequence[str], reading: Reading) -> tuple[int, int]:
-    """The source's and the target's index among named columns, with a note of the choice."""
+def names_wanted_language(cell: str, reading: Reading) -> bool:
+    """Whether a cell such as "English" or "English version" names one of `--languages`."""
+    words = _words(cell)
+    titled = 0 < len(words) <= 3 and len(words[0]) > 3 and not cell.endswith(_SENTENCE_ENDS)
+    found = {
+        _meaning(name, reading).partition("-")[0] for name in [cell, *(words[:1] if titled else [])]
+    }
+    return any(languages.subtags(wanted)[0] in found for wanted in reading.options.languages)
+
+
+def holds_identifiers(cells: Sequence[str]) -> bool:
+    """Whether no cell is more than a number, a code or an address."""
+    return all(map(_IDENTIFIER.fullmatch, filter(None, cells)))
+
+
+def choose_columns(
+    names: Sequence[str], values: Sequence[Sequence[str]], reading: Reading
+) -> tuple[int, int]:
+    """The source's and the target's index among named columns, with a note of the choice.
+
+    `values` has each column's first cells, apart from empty ones.
+    """
     if reading.options.columns:
         source, target = given_columns(names, len(names), reading)
     else:
         source, target = _by_meaning(names, reading)
+        for index in (source, target):
+            if problem := _misleading(index, (source, target), names, values, reading):
+                raise UserError(
+                    f"In {reading.name}, {names[index]!r} {problem}, such as "
+                    f"{values[index][0]!r:.60}. Give --columns SOURCE TARGET, from: "
+                    f"{_listed(names)}."
+                )
     found = tuple(_language(names[index]) for index in (source, target))
     if not reading.options.languages and all(map(languages.is_language, found)):
         reading.languages = tuple(
@@ -73,12 +102,16 @@ def _by_meaning(names: Sequence[str], reading: Reading) -> tuple[int, int]:
     meanings = [_meaning(name, reading) for name in names]
     spoken = [i for i, one in enumerate(meanings) if one not in ("", "extra", "text", *_SIDES)]
     wanted = reading.options.languages
-    if wanted and spoken:
-        only_languages = [_language(name) if i in spoken else "" for i, name in enumerate(names)]
-        return languages.pick(wanted, only_languages, reading.name)
-    candidates = [i for i, name in enumerate(names) if name.strip() and meanings[i] != "extra"]
-    if len(spoken) < 2 and meanings.count("source") == meanings.count("target") == 1:
+    only_languages = [_language(name) if i in spoken else "" for i, name in enumerate(names)]
+    named = all(any(languages.matches(one, name) for name in only_languages) for one in wanted)
+    # Beside a source and a target, a name such as "mt" or "ts" is seldom a language.
+    if meanings.count("source") == meanings.count("target") == 1 and not (wanted and named):
         return meanings.index("source"), meanings.index("target")
+    if wanted and spoken:
+        return languages.pick(wanted, only_languages, reading.name)
+    if len(names) == 2 and spoken and all(languages.is_language(_language(n)) for n in names):
+        spoken = [0, 1]  # With no other column, "id" is Indonesian and "no" Norwegian.
+    candidates = [i for i, name in enumerate(names) if name.strip() and meanings[i] != "extra"]
     for two in (spoken, candidates):
         if len(two) == 2:
             first, second = (_side(names[index]) for index in two)
@@ -91,9 +124,27 @@ def _by_meaning(names: Sequence[str], reading: Reading) -> tuple[int, int]:
     )
 
 
+def _misleading(
+    index: int,
+    chosen: tuple[int, int],
+    names: Sequence[str],
+    values: Sequence[Sequence[str]],
+    reading: Reading,
+) -> str:
+    """What a chosen column holds if its cells belie its name, or else nothing."""
+    cells = values[index]
+    if cells and _language(names[index]) in _EXTRAS and holds_identifiers(cells):
+        return "holds ids rather than text"
+    others = [_meaning(name, reading) for i, name in enumerate(names) if i not in chosen]
+    if cells and _meaning(names[index], reading) in _SIDES and set(others) - {"", "extra"}:
+        repetitive = 2 * len(set(cells)) <= len(cells) if cells[1:] else cells[0].isalnum()
+        return "may hold labels rather than text" if repetitive else ""
+    return ""
+
+
 def _meaning(name: str, reading: Reading) -> str:
     """A language's code, "source", "target", "text" or "extra"; or nothing for other names."""
-    if len(name) > 40 or name.rstrip().endswith((".", "!", "?", "。")):
+    if len(name) > 40 or name.rstrip().endswith(_SENTENCE_ENDS):
         return ""
     language, words = _language(name), _words(name)
     code, *variety = languages.subtags(language)

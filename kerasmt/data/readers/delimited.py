@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from kerasmt.data.lines import LONGEST_LINE
+from kerasmt.data.lines import LONGEST_LINE, cr_alone
 from kerasmt.data.readers.aligned import file_lines
 from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.columns import looks_like_header
@@ -17,9 +17,10 @@ _HIDDEN_CR = "\ud800"
 
 
 def read_tsv(reading: Reading) -> Iterator[Pair]:
-    """The pairs of a file with a tab between its cells. Quote marks are text."""
+    """The pairs of a file with a tab, or `--delimiter`, between its cells. Quote marks are text."""
     sample, lines = _open(reading)
-    cells = [cell for line in sample for cell in line.split("\t") if cell]
+    delimiter = reading.options.delimiter or "\t"
+    cells = [cell for line in sample for cell in line.split(delimiter) if cell]
     if any(cell[0] == cell[-1] == '"' and '""' in cell[1:-1] for cell in cells) or (
         len(cells) > 2 and all(cell[0] == cell[-1] == '"' for cell in cells)
     ):
@@ -27,7 +28,8 @@ def read_tsv(reading: Reading) -> Iterator[Pair]:
             "Cells look quoted, but in TSV quote marks are text. If a spreadsheet added them, "
             "give --corpus-format csv."
         )
-    return table_pairs(enumerate((line.split("\t") for line in lines), 1), reading, "tab")
+    rows = enumerate((line.split(delimiter) for line in lines), 1)
+    return table_pairs(rows, reading, _DELIMITERS.get(delimiter, delimiter))
 
 
 def read_csv(reading: Reading) -> Iterator[Pair]:
@@ -52,11 +54,9 @@ def _open(reading: Reading) -> tuple[list[str], Iterator[str]]:
     sample = list(islice(lines, SAMPLE_ROWS))
     if len(sample) == 1:
         parts = sample[0].split("\r")
-        if any(sum(mark in part for part in parts) > 1 for mark in _DELIMITERS):
-            raise UserError(
-                f"{reading.name} seems to end its lines with CR alone, which ends no line here. "
-                "Save it with LF or CRLF line ends."
-            )
+        marks = reading.options.delimiter or _DELIMITERS
+        if any(sum(mark in part for part in parts) > 1 for mark in marks):
+            raise cr_alone(reading.name)
     return sample, chain(sample, lines)
 
 

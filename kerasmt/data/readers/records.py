@@ -63,11 +63,14 @@ def _record_pairs(records: Iterator[Record], reading: Reading) -> Iterator[Pair]
     if not sample:
         return
     spellings: dict[str, str] = {}
+    values: dict[str, list[str]] = {}
     for _, record in sample:
-        for key in _fields(record, reading):
-            spellings.setdefault(key.casefold(), key)
-    names = list(spellings.values())
-    keys = [names[index] for index in choose_columns(names, reading)]
+        for key, value in _fields(record, reading).items():
+            cells = values.setdefault(spellings.setdefault(key.casefold(), key), [])
+            if value not in (None, ""):
+                cells.append(str(value))
+    names = list(values)
+    keys = [names[index] for index in choose_columns(names, list(values.values()), reading)]
     for line, record in chain(sample, records):
         fields = _fields(record, reading)
         if keys[0] not in fields or keys[1] not in fields:

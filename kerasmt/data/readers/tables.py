@@ -1,20 +1,24 @@
 """Pairs from rows of cells, whichever format they came from."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
-from kerasmt.data.readers.columns import choose_columns, given_columns, looks_like_header
+from kerasmt.data.readers.columns import (
+    choose_columns,
+    given_columns,
+    holds_identifiers,
+    looks_like_header,
+    names_wanted_language,
+)
 from kerasmt.errors import UserError
 
 Row = tuple[int, list[Any]]
 
 # How far down a header may stand, below a title and the like.
 _HEADER_DEPTH = 10
-_IDENTIFIER = re.compile(r"[\W\d_]+|[!-~]*\d[!-~]*|https?://\S+")
 
 
 class _Layout(NamedTuple):
@@ -58,13 +62,20 @@ def _find_layout(sample: list[Row], reading: Reading) -> tuple[_Layout, list[Row
     at = _find_header(sample, reading)
     if at is None:
         width = usual_width(sample)
-        return _Layout(*_unnamed_columns(sample, width, reading), width, None), sample
+        source, target = _unnamed_columns(sample, width, reading)
+        reading.notes.append(
+            f"No header; of {width} columns, column {source + 1} is the source and "
+            f"column {target + 1} the target."
+        )
+        return _Layout(source, target, width, None), sample
     for line, _ in sample[:at]:
         reading.skip("rows above the header", line)
     line, header = sample[at]
     reading.notes.append(f"Line {line} is read as a header.")
-    names = _texts(header)
-    return _Layout(*choose_columns(names, reading), len(names), header), sample[at + 1 :]
+    names, body = _texts(header), sample[at + 1 :]
+    rows = [_texts(cells) for _, cells in body]
+    values = [[row[i] for row in rows if any(row[i : i + 1])] for i in range(len(names))]
+    return _Layout(*choose_columns(names, values, reading), len(names), header), body
 
 
 def _find_header(sample: list[Row], reading: Reading) -> int | None:
@@ -81,6 +92,13 @@ def _find_header(sample: list[Row], reading: Reading) -> int | None:
         raise UserError(
             f"{reading.name}, line {sample[at][0]}: this looks like a header, but there are rows "
             "above it. Give --header to skip them, or --no-header to read every row as a pair."
+        )
+    named = [cell for cell in top[full] if names_wanted_language(cell, reading)]
+    if at is None and named and top[full][1:]:
+        raise UserError(
+            f"{reading.name}, line {sample[full][0]}: {named[0]!r} names one of --languages, but "
+            f"the rest of the row is not recognised: {' | '.join(top[full]):.200}. Give --header "
+            "with --columns SOURCE TARGET, or --no-header to read every row as a pair."
         )
     return at
 
@@ -103,10 +121,6 @@ def _unnamed_columns(sample: list[Row], width: int, reading: Reading) -> tuple[i
                 f"{index + 1} does not hold sentences. Give --columns SOURCE TARGET, by name or "
                 f"by number from 1. It starts: {' | '.join(rows[0]):.200}"
             )
-    if width > 2:
-        reading.notes.append(
-            f"Of {width} columns, the source is column {source + 1} and the target {target + 1}."
-        )
     return source, target
 
 
@@ -115,7 +129,7 @@ def _holds_sentences(column: list[str]) -> bool:
     cells = column[1:] or column
     labels = len(set(cells)) == 1 and len(cells) > 1 and cells[0].isalpha() and len(cells[0]) <= 3
     few_values = len(cells) >= 20 and len(set(cells)) <= 2
-    return not (labels or few_values or all(map(_IDENTIFIER.fullmatch, filter(None, cells))))
+    return not (labels or few_values or holds_identifiers(cells))
 
 
 def _fits(cells: list[str], layout: _Layout, reading: Reading) -> bool:

@@ -19,12 +19,15 @@ def read_tmx(reading: Reading) -> Iterator[Pair]:
     """The pairs of a TMX file. It is read twice, as any unit may bring a further language."""
     wanted = _choose_languages(reading)
     for unit in _elements(reading, "tu") if wanted else ():
-        sides: list[list[Any]] = [[], []]
+        segments: dict[str, list[Any]] = {}
         for variant in unit.iterchildren("{*}tuv"):
-            if (language := _language(variant)) in wanted:
-                sides[wanted.index(language)] += variant.iterchildren("{*}seg")
+            segments.setdefault(_language(variant), []).extend(variant.iterchildren("{*}seg"))
+        sides = [
+            segments.get(best) or [one for name in varieties for one in segments.get(name, [])]
+            for best, *varieties in wanted
+        ]
         if not all(sides):
-            reading.skip(f"units without both {wanted[0]} and {wanted[1]}", unit.sourceline)
+            reading.skip(f"units without both {wanted[0][0]} and {wanted[1][0]}", unit.sourceline)
             continue
         if len(sides[0]) + len(sides[1]) > 2:
             reading.skip("alternative translations in a unit", unit.sourceline)
@@ -33,15 +36,15 @@ def read_tmx(reading: Reading) -> Iterator[Pair]:
             yield pair
 
 
-def _choose_languages(reading: Reading) -> tuple[str, ...]:
-    """The source's and the target's language as the file has them; nothing if it is empty."""
+def _choose_languages(reading: Reading) -> list[list[str]]:
+    """The file's names for each side's language, the closest first; nothing if it is empty."""
     declared, found = "", dict[str, None]()
     for element in _elements(reading, "header", "tu"):
         declared = declared or element.get("srclang", "")
         found |= dict.fromkeys(map(_language, element.iterchildren("{*}tuv")))
     names = [name for name in found if name]
     if not names:
-        return ()
+        return []
     if reading.options.languages:
         source, target = languages.pick(reading.options.languages, names, reading.name)
     elif len(names) == 2:
@@ -54,8 +57,14 @@ def _choose_languages(reading: Reading) -> tuple[str, ...]:
             "A corpus needs two: give --languages SOURCE TARGET."
         )
     reading.languages = reading.options.languages or (names[source], names[target])
-    reading.notes.append(f"The source is {names[source]!r} and the target {names[target]!r}.")
-    return names[source], names[target]
+    sides = [[names[source]], [names[target]]]
+    asked = reading.options.languages
+    for side, own, other in zip(sides, asked, asked[::-1], strict=False):
+        near = [name for name in names if languages.matches(own, name) and name not in side]
+        side += [name for name in near if not languages.matches(other, name)]
+    listed = (" or ".join(map(repr, side)) for side in sides)
+    reading.notes.append("The source is {} and the target {}.".format(*listed))
+    return sides
 
 
 def _elements(reading: Reading, *tags: str) -> Iterator[Any]:
