@@ -10,6 +10,7 @@ from pydantic import Field
 from kerasmt.api.settings import resolve_config
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.worker import leaving_abruptly_on_failure
 from kerasmt.config.base import Settings
 from kerasmt.config.run import TrainConfig
 from kerasmt.training.cluster import find_cluster
@@ -37,7 +38,8 @@ def main(arguments: Sequence[str]) -> None:
     from kerasmt.cli.summary import Summary, show_demo
 
     summary = Summary(config)
-    result = Trainer._of(config, [summary], started).train(resume=True)
+    with leaving_abruptly_on_failure():
+        result = Trainer._of(config, [summary], started).train(resume=True)
     summary.show(result)
     if config.is_demo and result.finished and is_chief:
         show_demo(config)

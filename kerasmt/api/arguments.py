@@ -10,19 +10,16 @@ from kerasmt.errors import UserError
 from kerasmt.training.keras_objective import KerasObjective
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
 from kerasmt.training.objectives import Objective, TokenObjective
-from kerasmt.training.replicated_objective import ReplicatedKerasObjective
 from kerasmt.training.state import higher_is_better
 
 
-def objective_for(
-    model: keras.Model, criterion: Any, metrics: Sequence[Any], replicated: bool
-) -> Objective:
+def objective_for(model: keras.Model, criterion: Any, metrics: Sequence[Any]) -> Objective:
     if isinstance(criterion, Objective):
         return criterion
     fusable = isinstance(criterion, LabelSmoothedCrossEntropy) and hasattr(model, "output_matrix")
     if fusable and not metrics and criterion.reduction == "mean_with_sample_weight":
         return TokenObjective(criterion)
-    return (ReplicatedKerasObjective if replicated else KerasObjective)(criterion, metrics)
+    return KerasObjective(criterion, metrics)
 
 
 def bare_optimizer(optimizer: keras.optimizers.Optimizer | str) -> keras.optimizers.Optimizer:

@@ -133,12 +133,13 @@ class Run(Home):
         return RunFolder(locate(str(self.config.init_from)))
 
     def _start_fingerprint(self) -> str | None:
-        """On resume the same path counts as the same start: that run may have gone on, or away."""
+        """On resume the starting run may have gone on, or be missing from a new machine."""
+        start = self.config.init_from
         if self.folder.steps():
             stored = RunRecord.read(self.folder)
-            if stored.config.init_from == self.config.init_from:
+            if stored.config.init_from == start or (stored.config.init_from and _is_gone(start)):
                 return stored.start_fingerprint
-        if not self.config.init_from:
+        if not start:
             return None
         folder = self._starting_folder()
         index = folder.files(folder.choose("best")[0])[-1]  # It holds each tensor's checksum.
@@ -152,6 +153,10 @@ class Run(Home):
                 "The schedule was %d steps long and is now %d, so the rate goes from %.3g to %.3g.",
                 *(old, new, *rates),
             )
+
+
+def _is_gone(model: str | None) -> bool:
+    return model is not None and "://" not in model and not Path(model).exists()
 
 
 def _schedule(record: RunRecord) -> Any:

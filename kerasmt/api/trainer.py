@@ -75,7 +75,7 @@ class Trainer:
         self.config = checked_config(config or TrainerConfig(), val_loader is not None, accumulate)
         if self.config.report.console:
             show_messages()
-        self._objective = objective_for(model, criterion, metrics, strategy is not None)
+        self._objective = objective_for(model, criterion, metrics)
         self._train_feed = Feed(train_loader, self._objective.prepare, accumulate)
         self._valid_feed = None if val_loader is None else Feed(val_loader, self._objective.prepare)
         self._replicas = Replicas(strategy or tf.distribute.get_strategy())
@@ -171,11 +171,12 @@ class Trainer:
                     "This run finished at step %d. To go on, raise its %s.",
                     *(self._state.step, "limit" if reason == "limit" else "patience"),
                 )
-                return loop.result(reason)
+                return loop.journal.result(reason)
             if self._state.step:
                 self._announce_resuming()
-            if home and self._replicas.is_chief and (later := home.folder.rewind(self._state.step)):
-                logger.warning("Moved the later checkpoints %s to set-aside/.", later)
+            step = self._state.step
+            if later := self._replicas.from_chief(lambda: home and home.folder.rewind(step)):
+                logger.info("Moved the later checkpoints %s to set-aside/.", later)
             return loop.run(self._description)
 
     def restore(self, checkpoint: str | int = "best") -> None:

@@ -68,6 +68,13 @@ class RunConfig(Settings):
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """The type to compute in. auto is the fastest that the device supports."""
 
+    @field_validator("log_dir", "checkpoint_dir")
+    @classmethod
+    def _is_local(cls, folder: str) -> str:
+        if "://" in folder:
+            raise ValueError(f"give a local folder, and copy the run there with --mirror {folder}")
+        return folder
+
     @field_validator("name")
     @classmethod
     def _names_one_folder(cls, name: str | None) -> str | None:

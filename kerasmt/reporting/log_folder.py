@@ -35,7 +35,8 @@ def claim(folder: Path, run_id: str) -> None:
 
 def is_void(step: int, of_validation: bool, start: StartEvent) -> bool:
     """Whether a report is of work that was lost, and that this invocation will do again."""
-    return step > start.step or (step == start.step and of_validation and start.validation_due)
+    due = start.validation_due if of_validation else start.report_due
+    return step > start.step or (step == start.step and due)
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -19,8 +19,9 @@ class SystemMeter:
 
     def __init__(self) -> None:
         self._process = psutil.Process()
-        self._gpus = [device.name for device in tf.config.list_logical_devices("GPU")]
-        self._gpu_load = _gpu_load_reader(len(self._gpus)) if self._gpus else None
+        cards = _cards_in_use()
+        self._gpus = [f"/device:GPU:{number}" for number in range(len(cards))]
+        self._gpu_load = _gpu_load_reader(cards) if cards else None
         self._samples: dict[str, list[float]] = defaultdict(list)
         self._sampled_at = -math.inf
 
@@ -44,7 +45,13 @@ class SystemMeter:
         return figures
 
 
-def _gpu_load_reader(count: int) -> Callable[[], float] | None:
+def _cards_in_use() -> list[int]:
+    """Their numbers among those that CUDA shows."""
+    shown = tf.config.list_physical_devices("GPU")
+    return [shown.index(gpu) for gpu in tf.config.get_visible_devices("GPU")]
+
+
+def _gpu_load_reader(cards: list[int]) -> Callable[[], float] | None:
     """A function for the mean load (0 to 1) of this process's GPUs, if the driver tells it."""
     try:
         import pynvml
@@ -56,14 +63,14 @@ def _gpu_load_reader(count: int) -> Callable[[], float] | None:
 
     # NVML numbers all the cards of the machine, whichever of them CUDA may use.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.replace(" ", "").split(",") if visible else list(map(str, range(count)))
+    names = [visible.replace(" ", "").split(",")[card] if visible else str(card) for card in cards]
     try:
         pynvml.nvmlInit()
         handles = [
             pynvml.nvmlDeviceGetHandleByIndex(int(name))
             if name.isdigit()
             else pynvml.nvmlDeviceGetHandleByUUID(name)
-            for name in names[:count]
+            for name in names
         ]
         read()
     except pynvml.NVMLError:

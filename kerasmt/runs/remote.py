@@ -1,6 +1,5 @@
 """A folder on any fsspec file system, whose files appear whole or not at all."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from kerasmt.errors import UserError, import_extra
+from kerasmt.runs.folder import flush_to_disk
 
 PARTIAL = ".partial"
 
@@ -75,7 +75,7 @@ class RemoteFolder:
         partial = target.with_name(target.name + PARTIAL)
         try:
             self._files.get_file(self._path(name), str(partial))
-            _flush_to_disk(partial)
+            flush_to_disk([partial])
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
@@ -136,7 +136,7 @@ class RemoteFolder:
         self._files.makedirs(str(PurePosixPath(path).parent), exist_ok=True)
         put(path + PARTIAL)
         if self.local_path:
-            _flush_to_disk(Path(path + PARTIAL))
+            flush_to_disk([Path(path + PARTIAL)])
         self._files.mv(path + PARTIAL, path)
 
 
@@ -157,8 +157,3 @@ def _connect(url: str, protocol: str) -> tuple[Any, str]:
     files, root = fsspec.url_to_fs(url, **options)
     files.retries = 2
     return files, root
-
-
-def _flush_to_disk(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())

@@ -59,6 +59,8 @@ class StartEvent:
     model: Any
     description: RunDescription
     """For kerasmt's own reporters; not part of the public API."""
+    report_due: bool = False
+    """The updates up to `step` are still to be reported, so an earlier report of it is void."""
 
 
 @dataclass(frozen=True)

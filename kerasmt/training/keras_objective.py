@@ -37,7 +37,10 @@ class KerasObjective(Objective):
             lambda targets, outputs: tf.ones_like(self._criterion.call(targets, outputs)),
             reduction="sum",
         )
-        self._count_elements = tf.function(self._elements_in, reduce_retracing=True)
+        self._mean_of_ones = _FunctionLoss(self._tally.call)
+        self._count_elements = tf.function(
+            self._elements_in, reduce_retracing=True, autograph=False
+        )
 
     def prepare(self, item: Any) -> Batch:
         if not isinstance(item, tuple | list) or len(item) not in (2, 3):
@@ -68,7 +71,11 @@ class KerasObjective(Objective):
     def _elements(self, targets: Any, outputs: Any, weights: Any) -> tf.Tensor:
         """What the criterion divides its sum by."""
         by_weight = self._criterion.reduction == "mean_with_sample_weight"
-        return self._tally(targets, outputs, weights if by_weight else None)
+        elements = self._tally(targets, outputs, weights if by_weight else None)
+        if not tf.distribute.has_strategy():
+            return elements
+        # Within a replica, Keras divides a mean by the number of replicas as well.
+        return tf.math.divide_no_nan(elements, self._mean_of_ones(targets, outputs))
 
     def loss(
         self, model: keras.Model, batch: Batch, counts: Tensors, training: bool

@@ -94,7 +94,7 @@ class Replicas:
             return [work()]
         try:
             result = work()
-        except (Exception, KeyboardInterrupt) as error:
+        except BaseException as error:
             with contextlib.suppress(TrainingError):
                 self._exchange(_described(error))
             raise

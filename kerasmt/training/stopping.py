@@ -1,4 +1,4 @@
-"""Signals and the time limit, which pause a run at the next safe point."""
+"""Signals, the time limit and the chief's failures, which stop a run at the next safe point."""
 
 import contextlib
 import signal
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from kerasmt.errors import Interrupted
+from kerasmt.training.replicas import Replicas
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SIGNALS_TO_FORCE = 3
@@ -23,28 +24,65 @@ class Pause(Exception):  # noqa: N818
 
 
 class StopRequests:
-    """Collects the reasons to pause. Its handlers only take note, so no state is left half made."""
+    """Collects the reasons to stop, on which all hosts then vote.
 
-    def __init__(self, time_limit: float | None, started: float) -> None:
+    Its signal handlers only take note, so no state is left half made.
+    """
+
+    def __init__(self, replicas: Replicas, time_limit: float | None, started: float) -> None:
         self.progress_made = False
         """The time limit waits for this, or a queue with too short a limit would never finish."""
+        self.failure_shared = False
+        self._replicas = replicas
         self._deadline = None if time_limit is None else started + time_limit
         self._signals: list[int] = []
+        self._failure: BaseException | None = None
 
-    def votes(self) -> dict[str, float]:
-        """This host's reasons, as numbers that the hosts can add up."""
+    def check(self) -> None:
+        """Raise on every host if any has a reason to stop."""
+        self._vote(may_pause=True)
+
+    def wait_for_chief(self) -> None:
+        """Vote whenever the chief calls `check`, until it calls this too."""
+        while self._vote(may_pause=False):
+            pass
+
+    def _vote(self, may_pause: bool) -> bool:
+        """Returns whether any host was at a point where the run may pause."""
         late = self._deadline is not None and time.monotonic() >= self._deadline
-        by_signal = {one.name: float(one in self._signals[:1]) for one in _SIGNALS}
-        return by_signal | {"time_limit": float(late and self.progress_made)}
-
-    @staticmethod
-    def heed(votes: dict[str, float]) -> None:
-        """Raise `Pause` if any host has a reason."""
+        own = {one.name: one in self._signals[:1] for one in _SIGNALS}
+        own |= {"late": late and self.progress_made, "failed": self._failure is not None}
+        votes = self._replicas.sum_over_hosts(own | {"may_pause": may_pause})
+        if votes["failed"]:
+            self.failure_shared = True
+            self._replicas.from_each_host(self.raise_held_failure)
+        if not votes["may_pause"]:
+            return False
         for one in _SIGNALS:
             if votes[one.name]:
                 raise Pause(one.value)
-        if votes["time_limit"]:
+        if votes["late"]:
             raise Pause(None)
+        return True
+
+    @contextlib.contextmanager
+    def holding_failures(self) -> Iterator[None]:
+        """Keep an exception from the chief's own work until the next vote.
+
+        If the chief just left, the others would be waiting for it inside TensorFlow, which does
+        not always notice a peer that shuts down in good order.
+        """
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Pause) or not self._replicas.has_peers:
+                raise
+            self._failure = self._failure or error
+
+    def raise_held_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
 
     def pass_on_late_signal(self) -> None:
         """A signal that came as the run was ending anyway must still stop the caller."""

@@ -82,7 +82,8 @@ def private_network(stack):
     try:
         subprocess.run([*unshare, "true"], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip("Workers are tested only where `unshare` can give them a network of their own.")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("Workers are tested only where `unshare` can give them a network of their own.")
     holder = Process(stack, prefix=unshare)
     holder.call(_switch_loopback_on)
     return ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]

@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -153,3 +155,22 @@ def test_two_workers_with_one_index_are_refused(join):
 def test_a_port_in_use_is_named(join):
     with socket.create_server(join.chief), pytest.raises(UserError, match="Cannot listen at"):
         join(2, 0).result()
+
+
+@pytest.mark.parametrize(("tasks", "orderly"), [("1", True), ("2", False)])
+def test_a_failing_worker_skips_the_orderly_shutdown(tasks, orderly):
+    script = """if True:
+        import atexit
+        from kerasmt.cli.worker import leaving_abruptly_on_failure
+        atexit.register(print, "orderly")
+        with leaving_abruptly_on_failure():
+            raise OSError("The loader broke.")
+    """
+    job = {"STEP_NUM_TASKS": tasks, "STEP_NODELIST": "127.0.0.1", "JOB_ID": "7", "STEP_ID": "0"}
+    slurm = {f"SLURM_{name}": value for name, value in job.items()}
+    slurm |= {"SLURM_PROCID": "0", "SLURMD_NODENAME": "127.0.0.1"}
+    result = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | slurm, capture_output=True, text=True
+    )
+    assert (result.returncode, "orderly" in result.stdout) == (1, orderly)
+    assert "The loader broke." in result.stderr

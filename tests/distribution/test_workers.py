@@ -279,6 +279,7 @@ def test_an_exception_on_the_chief_does_not_hang_a_users_own_strategy():
         chief, other = start_workers(stack, with_chief_entry=False)
         for worker in (chief, other):
             worker.begin(lose_the_chief, fail, own_strategy)
-        assert_gives_up(other)
+        assert other.exit_status() == 1
+        assert "The chief has stopped with SystemExit: A callback gave up." in other.messages()
         assert chief.exit_status() == 1
         assert "A callback gave up." in chief.messages()

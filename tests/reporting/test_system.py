@@ -18,7 +18,8 @@ def loads(monkeypatch):
     loads = {0: 10, 1: 20, 2: 40, 3: 80}
     devices = [SimpleNamespace(name=f"/device:GPU:{number}") for number in (0, 1)]
     peaks = {"/device:GPU:0": {"peak": 2e9}, "/device:GPU:1": {"peak": 3e9}}
-    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: devices)
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: devices)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: devices)
     monkeypatch.setattr(tf.config.experimental, "get_memory_info", peaks.__getitem__)
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", lambda index: index)
@@ -63,3 +64,9 @@ def test_without_nvml_there_is_still_memory(loads, monkeypatch, missing):
     else:
         monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", refuse)
     assert list(SystemMeter().read()) == ["host_memory_gb", "gpu_memory_gb"]
+
+
+def test_cards_that_devices_left_out_do_not_count(loads, monkeypatch):
+    in_use = tf.config.get_visible_devices("GPU")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["a", "b", *in_use])
+    assert SystemMeter().read()["gpu_load"] == pytest.approx(0.6)

@@ -155,6 +155,7 @@ def test_mlflow_stores_checkpoints_as_a_runs_folder(tmp_path):
     for name in (*names, "ckpt-10.index", "lock"):
         (folder / name).write_text("before")
     run = Run(tmp_path / "run", trackers=["mlflow"], project="saves", mlflow_checkpoints=True)
+    (folder / "config.yaml").write_text("train:\n- https://me:secret@example.org/a.tsv?key=1\n")
     run.train(1).save(folder)
     (folder / "ckpt-1.json").write_text("validated")
     run.save(folder).end()
@@ -162,6 +163,7 @@ def test_mlflow_stores_checkpoints_as_a_runs_folder(tmp_path):
     copy = Path(client.download_artifacts(tracked.info.run_id, "checkpoints", str(tmp_path / "to")))
     assert {str(file.relative_to(copy)) for file in copy.rglob("*") if file.is_file()} == names
     assert (copy / "ckpt-1.json").read_text() == "validated"
+    assert (copy / "config.yaml").read_text() == "train:\n- https://example.org/a.tsv\n"
 
 
 def test_a_tracker_added_later_gets_the_whole_history(tmp_path):

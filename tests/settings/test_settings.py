@@ -141,6 +141,7 @@ def test_wrong_files_are_explained(text, words, recipe):
         ("--max-steps 0", "--max-steps.*nearest valid value is 1"),
         ("--max-steps many", "--max-steps.*integer"),
         ("--time-limit nan", "--time-limit.*finite"),
+        ("--checkpoint-dir s3://bucket/runs", "--mirror s3://bucket/runs"),
         ("--valid a.tsv", "add --train"),
     ],
 )

@@ -51,8 +51,7 @@ def test_a_signal_saves_and_a_moved_folder_resumes_exactly(step, number, uninter
         trainer_in(tmp_path / "a", recorder, At(step, lambda: os.kill(os.getpid(), number))).train()
     assert (RunFolder(tmp_path / "a").steps(), recorder.validations) == ([step], [])
     assert signal.getsignal(number) is handler
-    (tmp_path / "a").rename(tmp_path / "b")
-    resumed = trainer_in(tmp_path / "b", recorder)
+    resumed = trainer_in((tmp_path / "a").rename(tmp_path / "größe [0.1]"), recorder)
     result = resumed.train(resume=True)
     assert_same_weights(resumed.model, model)
     assert result.validations == expected.validations

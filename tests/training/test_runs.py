@@ -173,6 +173,7 @@ def test_fine_tuning_starts_afresh_leaves_frozen_parts_and_outlives_its_source(c
     for file in (source.path / "tokenizer").iterdir():
         assert file.read_bytes() == (tuned.path / "tokenizer" / file.name).read_bytes()
     shutil.rmtree(source.path)
+    settings["init_from"] = "on/another/machine"
     assert Trainer.from_config(**settings).train(resume=True).validations == result.validations
 
 

@@ -175,3 +175,19 @@ def test_a_run_that_never_made_an_update_is_not_finished(tmp_path):
     with pytest.raises(TrainingError, match="not finite"):
         toy_trainer(tmp_path, loader=[poisoned(regression_batches([6])[0])]).train()
     assert status(tmp_path) == "failed"
+
+
+def test_a_kill_just_after_early_stopping_doubles_no_report(tmp_path):
+    def trainer(*callbacks):
+        config = settings(valid_every=2, patience=1, best_metric="bleu", max_steps=9)
+        parts = network(), "sgd", Scripted([2, 1]), batches, batches, tmp_path / "logs"
+        return Trainer(*parts, checkpoint_dir=tmp_path / "run", config=config, callbacks=callbacks)
+
+    batches, recorder, state = regression_batches([4]), Recorder(), tmp_path / "run" / "ckpt-4.json"
+    recorder.on_log = lambda event: recorder.logs.append(state.read_bytes())
+    trainer(recorder).train()
+    state.write_bytes(recorder.logs[-1])  # As it was before the last save.
+    (tmp_path / "run" / "status.json").unlink()
+    trainer().train(resume=True)
+    records = map(json.loads, (tmp_path / "logs" / "metrics.jsonl").read_text().splitlines())
+    assert [one["step"] for one in records if one["split"] == "train"] == [4]

@@ -1,5 +1,6 @@
 """What the tracking callback needs from a service."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,3 +35,14 @@ class Client(Protocol):
 
     def close(self, result: TrainingResult) -> None:
         """Send what is left, and say how the invocation ended."""
+
+
+def without_secrets(value: Any) -> Any:
+    """Settings with the password and query taken out of each URL: others can read a tracker."""
+    if isinstance(value, Mapping):
+        return {key: without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_secrets(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        return re.sub(r"(?<=://)[^/]*@|\?.*", "", value)
+    return value

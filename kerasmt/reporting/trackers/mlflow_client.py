@@ -11,7 +11,7 @@ from typing import Any
 from kerasmt.config.base import flatten
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import import_extra
-from kerasmt.reporting.trackers.client import TrackedRun
+from kerasmt.reporting.trackers.client import TrackedRun, without_secrets
 from kerasmt.runs.folder import CONFIG, TOKENIZER
 from kerasmt.training.callbacks import TrainingResult
 
@@ -63,7 +63,10 @@ class MlflowClient:
         if prefix == self._stored:
             files = [prefix.with_suffix(".json")]  # Only this changes, with a validation's result.
         elif self._stored is None:
-            files = [*folder.glob(CONFIG), *folder.glob(TOKENIZER), *files]
+            files = [*folder.glob(TOKENIZER), *files]
+            for config in folder.glob(CONFIG):
+                lines = without_secrets(config.read_text(encoding="utf-8").splitlines())
+                self._client.log_text(self._id, "\n".join(lines) + "\n", f"{_ARTIFACTS}/{CONFIG}")
         with contextlib.suppress(FileNotFoundError):  # Rotated away: a newer one is on its way.
             for file in files:
                 self._client.log_artifact(self._id, str(file), _ARTIFACTS)

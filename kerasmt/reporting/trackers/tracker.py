@@ -19,7 +19,7 @@ from kerasmt.reporting.figures import Split, tag_of
 from kerasmt.reporting.log_folder import TRACKED, replace_file
 from kerasmt.reporting.metrics_file import read_records
 from kerasmt.reporting.reporters import warn_of_failure
-from kerasmt.reporting.trackers.client import Client, TrackedRun
+from kerasmt.reporting.trackers.client import Client, TrackedRun, without_secrets
 from kerasmt.training.callbacks import (
     Callback,
     CheckpointEvent,
@@ -49,7 +49,7 @@ class Tracker(Callback):
         self._worker: _Worker
 
     def on_start(self, event: StartEvent) -> None:
-        settings = _without_secrets(event.description.settings)
+        settings = without_secrets(event.description.settings)
         run = TrackedRun(event.run_id, self._folder.resolve().name, settings, self._folder)
         try:
             with contextlib.redirect_stdout(sys.stderr):  # Clients chat, and stdout is for results.
@@ -148,14 +148,3 @@ class _Worker:
                 warn_of_failure(self._title, error)
             return False
         return True
-
-
-def _without_secrets(value: Any) -> Any:
-    """Settings with the password and query taken out of each URL: others can read a tracker."""
-    if isinstance(value, Mapping):
-        return {key: _without_secrets(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_secrets(item) for item in value]
-    if isinstance(value, str) and "://" in value:
-        return re.sub(r"(?<=://)[^/]*@|\?.*", "", value)
-    return value

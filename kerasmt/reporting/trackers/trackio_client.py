@@ -4,9 +4,11 @@ import contextlib
 import contextvars
 import io
 import logging
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import import_extra
@@ -30,7 +32,7 @@ class TrackioClient:
 
     def open(self, run: TrackedRun) -> bool:
         tags = {"tags": list(self._config.tags)} if self._config.tags else {}
-        with contextlib.redirect_stdout(io.StringIO()) as greeting:
+        with contextlib.redirect_stdout(io.StringIO()) as greeting, self._offline_unless_asked():
             self._context.run(
                 self._trackio.init,
                 project=self._config.project,
@@ -46,6 +48,18 @@ class TrackioClient:
         # Trackio colours its greeting wherever that goes.
         logger.info("%s", re.sub(r"\x1b\[[\d;]*m", "", greeting.getvalue()).strip())
         return "Created new run" in greeting.getvalue()  # It tells this in no other way.
+
+    @contextlib.contextmanager
+    def _offline_unless_asked(self) -> Iterator[None]:
+        """Even for a local run, Trackio would ask Hugging Face for the user's name."""
+        hub: Any = import_extra("huggingface_hub.constants", "trackio", self.title)
+        before = hub.HF_HUB_OFFLINE
+        space = self._config.trackio_space or os.environ.get("TRACKIO_SPACE_ID")
+        hub.HF_HUB_OFFLINE = before or not space
+        try:
+            yield
+        finally:
+            hub.HF_HUB_OFFLINE = before
 
     def send(self, step: int, figures: Mapping[str, float]) -> None:
         self._context.run(self._trackio.log, dict(figures), step=step)

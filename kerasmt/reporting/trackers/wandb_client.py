@@ -37,11 +37,12 @@ class WandbClient:
             resume="allow",
             reinit="create_new",  # A program may have a run of its own open.
             # Capturing the console would record each redrawing of the bar, and a mounted drive
-            # may have no links.
+            # may have no links. The metadata holds the command line, with any passwords in URLs.
             settings={
                 "console": "off",
                 "quiet": True,
                 "symlink": False,
+                "x_disable_meta": True,
                 "finish_timeout": _FINISH_SECONDS,
             },
         )
