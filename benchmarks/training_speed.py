@@ -4,9 +4,8 @@
 
 The default path is the `kerasmt train` command itself. The plain step is what one would write
 first, for the same model, optimizer and tokenizer: a `tf.function` over batches that are sorted by
-length and padded, with Keras's label-smoothed loss and the default allocator. It is also timed with
-kerasmt's unfused loss, which needs no one-hot labels. Each measurement has a process of its own,
-and they take turns.
+length and padded, with Keras's label-smoothed loss and the default allocator. Each measurement has a
+process of its own, and the two take turns.
 """
 
 import argparse
@@ -51,7 +50,7 @@ def padded_batches(sources: list[list[int]], targets: list[list[int]]) -> list[t
     ]
 
 
-def plain_speed(data: Path, run: Path, steps: int, own_loss: bool) -> float:
+def plain_speed(data: Path, run: Path, steps: int) -> float:
     import keras
     import tensorflow as tf
 
@@ -67,17 +66,15 @@ def plain_speed(data: Path, run: Path, steps: int, own_loss: bool) -> float:
     size = len(vocabulary.target)
     model = kerasmt.Transformer(size, size, config.model)
     optimizer = build_optimizer(config.optimizer, 0.003, model.trainable_weights)
-    stock = keras.losses.CategoricalCrossentropy(
+    criterion = keras.losses.CategoricalCrossentropy(
         from_logits=True, label_smoothing=0.1, reduction="mean_with_sample_weight"
     )
-    criterion = kerasmt.LabelSmoothedCrossEntropy(0.1) if own_loss else stock
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32)] * 3)
     def step(source, target, labels):
         with tf.GradientTape() as tape:
             logits = model({"source": source, "target": target}, training=True)
-            wanted = labels if own_loss else tf.one_hot(labels, size)
-            loss = criterion(wanted, logits, tf.cast(labels > 0, tf.float32))
+            loss = criterion(tf.one_hot(labels, size), logits, tf.cast(labels > 0, tf.float32))
         gradients, _ = tf.clip_by_global_norm(tape.gradient(loss, model.trainable_weights), 1.0)
         optimizer.apply(gradients, model.trainable_weights)
         return loss
@@ -114,10 +111,8 @@ def one_round(data: Path, steps: int) -> dict[str, tuple[float, float]]:
         speed = statistics.harmonic_mean([one["tokens_per_second"] for one in reports])
         results = {"default path": (speed, memory)}
         own = [__file__, str(data), "--steps", str(steps), "--plain", "checkpoints/run"]
-        for name, more in (("plain step", []), ("plain step, kerasmt's loss", ["--own-loss"])):
-            output, memory = measured(own + more, folder)
-            results[name] = float(output), memory
-    return results
+        output, memory = measured(own, folder)
+    return results | {"plain step": (float(output), memory)}
 
 
 def main() -> None:
@@ -126,10 +121,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--plain", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--own-loss", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.plain:
-        print(plain_speed(options.data, options.plain, options.steps, options.own_loss))
+        print(plain_speed(options.data, options.plain, options.steps))
         return
     rounds = [one_round(options.data.resolve(), options.steps) for _ in range(options.rounds)]
     medians, peaks = {}, {}
@@ -137,12 +131,9 @@ def main() -> None:
         speeds, memories = zip(*(one[name] for one in rounds), strict=True)
         medians[name], peaks[name] = statistics.median(speeds), max(memories)
         spread = f"{min(speeds):,.0f} to {max(speeds):,.0f}"
-        print(
-            f"{name}: {medians[name]:,.0f} tokens/s ({spread}), peak {peaks[name]:.2f} GB; "
-            f"the default path is {medians['default path'] / medians[name]:.2f} times that"
-        )
+        print(f"{name}: {medians[name]:,.0f} tokens/s ({spread}), peak {peaks[name]:.2f} GB")
     ratio = medians["default path"] / medians["plain step"]
-    print(f"The target is {TARGET_RATIO} times the plain step, within {TARGET_GIGABYTES} GB.")
+    print(f"ratio {ratio:.2f}; the target is {TARGET_RATIO} times, within {TARGET_GIGABYTES} GB.")
     sys.exit(ratio < TARGET_RATIO or peaks["default path"] > TARGET_GIGABYTES)
 
 

@@ -34,6 +34,7 @@ from kerasmt.training.step import Step
 
 logger = logging.getLogger("kerasmt")
 PathLike = str | os.PathLike
+_MEMORY = "memory"
 
 
 class Trainer:
@@ -177,6 +178,7 @@ class Trainer:
             step = self._state.step
             if later := self._replicas.from_chief(lambda: home and home.folder.rewind(step)):
                 logger.info("Moved the later checkpoints %s to set-aside/.", later)
+            stack.callback(self._note_unsaved_steps)
             return loop.run(self._description)
 
     def restore(self, checkpoint: str | int = "best") -> None:
@@ -222,10 +224,10 @@ class Trainer:
             checkpoints = self._checkpoints()
             if (
                 checkpoints
-                and self._resume_at is not None
-                and self._has_use_for(checkpoints.folder)
+                and self._resume_at not in (None, _MEMORY)
+                and checkpoints.folder.steps()
             ):
-                self._state = checkpoints.restore(self._resume_at)
+                self._state = checkpoints.restore(str(self._resume_at))
                 self._step.intact = True
             return self._state.model_dump()
 
@@ -234,11 +236,11 @@ class Trainer:
             self._state = TrainerState.model_validate(state)
         self._step.copy_from_chief()
 
-    def _has_use_for(self, folder: RunFolder) -> bool:
+    def _note_unsaved_steps(self) -> None:
         """After a failed save, the trainer itself holds the latest state of the run."""
-        steps = folder.steps()
-        ahead = self._step.intact and self._state.step > max(steps, default=0)
-        return bool(steps) and not (ahead and self._resume_at == "latest")
+        saved = max(self._home.folder.steps(), default=0) if self._home else 0
+        if self._step.intact and self._state.step > saved:
+            self._resume_at = _MEMORY
 
     def _loop(self, started: float) -> Loop:
         return Loop(

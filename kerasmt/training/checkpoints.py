@@ -88,9 +88,8 @@ class Checkpoints:
             raise UserError(f"{prefix} is damaged ({error}). Choose another.") from None
 
     def _restore_latest(self) -> TrainerState:
-        latest = tf.train.latest_checkpoint(str(self.folder.path))
-        steps = self.folder.steps()
-        if latest:
+        steps, findable = self.folder.steps(), weights.tensorflow_can_find(self.folder)
+        if findable and (latest := tf.train.latest_checkpoint(str(self.folder.path))):
             steps = [step for step in steps if step <= int(latest.rsplit("-", 1)[1])]
         for step in reversed(steps):
             try:

@@ -1,8 +1,12 @@
 """The names that variables are stored under, and reading them back."""
 
 import collections
+import contextlib
 import re
-from collections.abc import Mapping, Sequence
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -38,13 +42,30 @@ def read_tensors(folder: RunFolder, step: int, groups: Sequence[str]) -> dict[st
     """
     tensors: dict[str, Arrays] = {group: {} for group in groups}
     try:
-        reader = tf.train.load_checkpoint(str(folder.prefix(step)))
-        for key in reader.get_variable_to_shape_map():
-            if (parts := _STORED_KEY.fullmatch(key)) and parts[1] in groups:
-                tensors[parts[1]][parts[2]] = reader.get_tensor(key)
+        with _readable_prefix(folder, step) as prefix:
+            reader = tf.train.load_checkpoint(str(prefix))
+            for key in reader.get_variable_to_shape_map():
+                if (parts := _STORED_KEY.fullmatch(key)) and parts[1] in groups:
+                    tensors[parts[1]][parts[2]] = reader.get_tensor(key)
     except (tf.errors.OpError, RuntimeError, IndexError) as error:
         raise ValueError(str(error).strip().splitlines()[0]) from error
     return tensors
+
+
+def tensorflow_can_find(folder: RunFolder) -> bool:
+    """TensorFlow takes a path for a pattern, and so misses a folder named `rate [0.1]`."""
+    return not set("[\\") & set(folder.path.as_posix())
+
+
+@contextlib.contextmanager
+def _readable_prefix(folder: RunFolder, step: int) -> Iterator[Path]:
+    if tensorflow_can_find(folder):
+        yield folder.prefix(step)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in folder.files(step):
+            shutil.copy(file, scratch)
+        yield RunFolder(Path(scratch)).prefix(step)
 
 
 def read_weights(folder: RunFolder, steps: Sequence[int]) -> Arrays:
