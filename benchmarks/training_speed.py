@@ -4,8 +4,8 @@
 
 The default path is the `kerasmt train` command itself. The plain step is what one would write
 first, for the same model, optimizer and tokenizer: a `tf.function` over batches that are sorted by
-length and padded, with Keras's label-smoothed loss and the default allocator. Each measurement has a
-process of its own, and the two take turns.
+length and padded, with Keras's label-smoothed loss and the default allocator. Each measurement has
+a process of its own, and the two take turns.
 """
 
 import argparse

@@ -15,6 +15,13 @@ from kerasmt.config.base import Settings, alternatives, flag, is_group, merge, n
 from kerasmt.errors import UserError
 
 _METAVARS = {int: "N", float: "X"}
+_TAKING_FILES = ("--train", "--test", "--pairs", "--input")
+# Flags from other toolkits: an option that marks the verb they are tried on, and what to do here.
+_HABITS = {
+    "--lr": ("--train", "Did you mean --optimizer.learning-rate?"),
+    "--resume": ("--train", "The same command again resumes a run."),
+    "--output": ("--input", "Results go to stdout: add > FILE."),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,10 +37,15 @@ def parse_flags(
     `kind`'s docstring heads `--help`. The fields named in `positional` take no flag. A field's
     `json_schema_extra` may hold its `metavar`.
     """
+    needed = [
+        f"{flag(name)} ..."
+        for name, field in kind.model_fields.items()
+        if field.is_required() and name not in positional
+    ]
     parser = _Parser(
         prog=f"kerasmt {verb}",
         description=kind.__doc__,
-        usage="%(prog)s " + "".join(f"{name.upper()} " for name in positional) + "[options]",
+        usage=" ".join(["%(prog)s", *map(str.upper, positional), *needed, "[options]"]),
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
@@ -41,9 +53,17 @@ def parse_flags(
     given, unknown = parser.parse_known_args(arguments)
     if unknown:
         word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
-        hint = suggest(word, known) if word.startswith("-") else ""
+        hint = _hint(word, known)
         raise UserError(f"{word} is not an option of {parser.prog}.{hint or ' See --help.'}")
     return merge(*(nest(name, value) for name, value in vars(given).items()))
+
+
+def _hint(word: str, known: Sequence[str]) -> str:
+    if not word.startswith("-"):
+        takers = [option for option in _TAKING_FILES if option in known]
+        return f" Files follow a flag, as in: {takers[0]} {word}" if takers else ""
+    beside, advice = _HABITS.get(word, (None, ""))
+    return f" {advice}" if beside in known else suggest(word, known)
 
 
 def _add_group(

@@ -106,7 +106,7 @@ def _explain(kind: type[Settings], problem: ErrorDetails) -> str:
     if problem["type"] == "value_error":
         return f"{name}: {context['error']}" if name else str(context["error"])
     if problem["type"] == "missing":
-        return f"The setting {name} is needed."
+        return f"{name} is needed." if "." in name else f"{flag(name)} is needed."
     rule = problem["msg"].replace("Input should", "it should")
     hint = ""
     if problem["type"] == "literal_error":

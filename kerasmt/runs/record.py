@@ -90,6 +90,10 @@ class RunRecord:
             starts = (_shown(one.config.init_from) for one in (stored, self))
             refused.append("--init-from was {}, and is now {}".format(*starts))
         if refused:
+            if stored.config.preset != self.config.preset:
+                refused.insert(
+                    0, f"--preset was {stored.config.preset}, and is now {self.config.preset}"
+                )
             path = folder.path
             same = ["--config", path / CONFIG, "--checkpoint-dir", path.parent, "--name", path.name]
             raise refusal(

@@ -138,6 +138,9 @@ def test_wrong_files_are_explained(text, words, recipe):
     [
         ("--max-step 3", "Did you mean --max-steps"),
         ("--dropout 0.1", "Did you mean --model.dropout"),
+        ("--lr 0.1", "Did you mean --optimizer.learning-rate"),
+        ("--resume", "same command again"),
+        ("a.en a.de", "as in: --train a.en"),
         ("--max-steps 0", "--max-steps.*nearest valid value is 1"),
         ("--max-steps many", "--max-steps.*integer"),
         ("--time-limit nan", "--time-limit.*finite"),
