@@ -13,6 +13,8 @@ VERBS = {
     "train": "train a model, or resume a run; with no options, the demo",
     "translate": "translate lines of text",
     "score": "score given translations, by sentence and by token",
+    "generate": "continue a prompt with a language model",
+    "predict": "label texts, or judge translations without a reference",
     "evaluate": "measure a model on a test set, or compare two",
     "corpus": "report on a corpus and what cleaning would drop",
     "export": "write a model that runs elsewhere",

@@ -10,6 +10,7 @@ from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
 from kerasmt.config.base import validate
 from kerasmt.config.evaluation import EvaluationConfig
+from kerasmt.reporting.figures import title_of
 
 _TOKEN_ROWS = {"loss": "{:.4f}", "perplexity": "{:.2f}", "accuracy": "{:.2%}"}
 _TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
@@ -22,7 +23,8 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):
     class EvaluateConfig(EvaluationConfig):
         """Measure a model on a test set, or compare it with a --baseline.
 
-        Decoding options default to the model's own.
+        Decoding options default to the model's own. They, --metrics and --baseline are for
+        translation models only.
         """
 
         json: bool = False  # type: ignore[assignment]
@@ -37,8 +39,29 @@ def main(arguments: Sequence[str]) -> None:
 
     given.pop("json", None)
     result = evaluate_model(**given)
-    text = json.dumps(result, indent=2) if config.json else "\n".join(_report(result))
+    report = _task_report if "task" in result else _report
+    text = json.dumps(result, indent=2) if config.json else "\n".join(report(result))
     sys.stdout.buffer.write(f"{text}\n".encode(errors="surrogateescape"))
+
+
+def _task_report(result: dict[str, Any]) -> Iterator[str]:
+    """The report on any model but a translator."""
+    from kerasmt.tasks.agreement import confusion_table
+
+    counts = (f"{name}: {value:,}" for name, value in result.items() if type(value) is int)
+    yield f"Model: {_weights(result)}\n  {'; '.join(counts)}\n"
+    yield from _aligned(
+        [
+            [
+                title_of(name),
+                "-" if value is None else _TOKEN_ROWS.get(name, "{:.4f}").format(value),
+            ]
+            for name, value in result.items()
+            if value is None or isinstance(value, float)
+        ]
+    )
+    if "confusion" in result:
+        yield "\n" + confusion_table(result["confusion"], result["labels"])
 
 
 def _report(result: dict[str, Any]) -> Iterator[str]:
@@ -65,13 +88,18 @@ def _report(result: dict[str, Any]) -> Iterator[str]:
 
 
 def _describe(system: dict[str, Any], sentences: int) -> str:
-    steps, decoding, seen = system["steps"], system["decoding"], system["seen_in_training"]
-    weights = ("mean of steps " if len(steps) > 1 else "step ") + ", ".join(map(str, steps))
+    decoding, seen = system["decoding"], system["seen_in_training"]
     search = "sampled" if decoding["sample"] else f"beam {decoding['beam']}"
     overlap = f"{sentences:,} test sources; its training data is not known."
     if seen is not None:
         overlap = f"{sentences:,} test sources; {seen:,} ({seen / sentences:.1%}) seen in training."
-    return f"{system['model']} ({system['checkpoint']}, {weights}), {search}\n  {overlap}"
+    return f"{_weights(system)}, {search}\n  {overlap}"
+
+
+def _weights(system: dict[str, Any]) -> str:
+    steps = system["steps"]
+    chosen = ("mean of steps " if len(steps) > 1 else "step ") + ", ".join(map(str, steps))
+    return f"{system['model']} ({system['checkpoint']}, {chosen})"
 
 
 def _with_margin(system: dict[str, Any], name: str) -> str:

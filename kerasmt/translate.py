@@ -1,24 +1,25 @@
 """`kerasmt translate MODEL`: one line on stdout for each line on stdin."""
 
-import io
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 from pydantic import Field
 
-from kerasmt.api.streaming import BATCHES_AT_ONCE, as_available, json_line, print_groups
+from kerasmt.api.streaming import (
+    BATCHES_AT_ONCE,
+    as_available,
+    input_lines,
+    json_line,
+    print_groups,
+)
 from kerasmt.api.translator import load_text_translator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
 from kerasmt.config.base import validate
 from kerasmt.config.data import Encoding
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, ModelChoice
-from kerasmt.data.files import local_file
-from kerasmt.data.lines import read_lines
-from kerasmt.data.readers.aligned import file_lines
 from kerasmt.decoding.audit import Audit
 from kerasmt.decoding.text import LineResult
 
@@ -39,7 +40,7 @@ class TranslateConfig(DecodingConfig, ModelChoice):
 def main(arguments: Sequence[str]) -> None:
     given = parse_flags(TranslateConfig, arguments, "translate", positional=("model",))
     config = validate(TranslateConfig, given)
-    lines = _input_lines(config)
+    lines = input_lines(config.input, config.encoding)
     translator, defaults = load_text_translator(config.model, config.checkpoint, config.average)
     options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
     decoding, count, audit = defaults.with_options(options), config.n_best or 1, Audit()
@@ -58,22 +59,6 @@ def main(arguments: Sequence[str]) -> None:
         logger.info("Type a sentence and press Enter. Ctrl-D ends.")
     print_groups(map(answer_all, as_available(lines, BATCHES_AT_ONCE * decoding.batch_size)))
     audit.report()
-
-
-def _input_lines(config: TranslateConfig) -> Iterator[str]:
-    if config.input == "-":
-        return _stream_lines(sys.stdin.fileno(), "stdin", config.encoding)
-    path = Path(config.input)
-    if "://" not in config.input and (path.is_fifo() or path.is_char_device()):
-        return _stream_lines(config.input, config.input, config.encoding)
-    local_file(config.input)  # Refuses a missing file before the model loads.
-    return file_lines(config.input, config.encoding)
-
-
-def _stream_lines(file: int | str, name: str, encoding: str) -> Iterator[str]:
-    # Unbuffered, because the reading thread may still wait at exit, and would hold a buffer's lock.
-    with io.FileIO(file, closefd=isinstance(file, str)) as stream:
-        yield from read_lines(stream, name, encoding)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from kerasmt import Trainer, Translator, UserError, evaluate_model
+from kerasmt.api.settings import resolve_config
 from kerasmt.runs.folder import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
@@ -40,6 +42,29 @@ def test_goes_on_as_it_would_have(place):
     assert result.train_loss == pytest.approx(wanted["train_loss"], abs=1e-3)
     losses = [one["loss"] for one in result.validations]
     assert losses == pytest.approx(wanted["validation_losses"], abs=1e-3)
+
+
+def test_keeps_the_whole_softmax_when_its_own_command_resumes_it(place):
+    """Its command did not name `loss.sampled_share`, whose default has since become another."""
+    values = yaml.safe_load((place / "run" / "config.yaml").read_text())
+    del values["record"], values["loss"]
+    values |= {"train": place / "pairs.tsv", "checkpoint_dir": place, "log_dir": place / "logs"}
+    assert resolve_config(None, values).loss.sampled_share < 1
+    assert Trainer.from_config(**values).train(resume=True).step == expected(place)["step"]
+    assert Trainer.from_config(**values).config.loss.sampled_share == 1
+
+
+@pytest.mark.parametrize("task", ["lm", "classification", "quality", "pretrained"])
+def test_the_other_tasks_measure_and_go_on_as_they_did(task, tmp_path):
+    place = shutil.copytree(STORED / "format-1-tasks" / task, tmp_path / "moved")
+    wanted = expected(place)
+    figures = evaluate_model(place / "run", [str(place / wanted["test"])])
+    assert {name: figures[name] for name in wanted["figures"]} == pytest.approx(
+        wanted["figures"], abs=1e-4
+    )
+    result = Trainer.from_run(place / "run", log_dir=place / "logs").train()
+    assert result.step == wanted["step"]
+    assert result.validations[-1]["loss"] == pytest.approx(wanted["validation_loss"], abs=1e-3)
 
 
 def test_a_newer_format_is_refused(place):

@@ -18,9 +18,9 @@ from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.decoding.scoring import MAX_SCORED_LENGTH
 from kerasmt.decoding.text import Engine, Hypothesis, Ids, TextTranslator
 from kerasmt.reporting.terminal import on_terminal
-from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder
+from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER
 from kerasmt.runs.locate import locate
-from kerasmt.runs.record import RunRecord
+from kerasmt.runs.stored import StoredRun
 
 if TYPE_CHECKING:
     from kerasmt.models.transformer import Transformer
@@ -52,9 +52,8 @@ class Candidate:
             self._export, defaults = load_text_translator(self._folder, checkpoint, average)
             self._steps = Description.load(self._folder).steps
         else:
-            run = RunFolder(self._folder)
-            defaults = RunRecord.read(run).config.decoding
-            self._steps = run.choose(checkpoint, average)
+            run = StoredRun.open(self._folder, checkpoint, average, "translation")
+            defaults, self._steps = run.config.decoding, run.steps
         self._decoding = defaults.with_options(options)
         self._vocabulary = Vocabulary.load(self._folder / TOKENIZER)
         self._vocabulary.tag_ids(tag)  # Refuses a wrong or missing tag.
@@ -106,7 +105,7 @@ class Candidate:
             return Translator(text, self._decoding).translate(sources, tag=self._tag)
 
     def _token_metrics(self, model: "Transformer", pairs: Sequence[Pair]) -> dict[str, Any]:
-        from kerasmt.training.objectives import mean_token_metrics
+        from kerasmt.training.measuring import mean_token_metrics
 
         sources = self._vocabulary.encode_source([pair.source.strip() for pair in pairs], self._tag)
         targets = self._vocabulary.encode_target([pair.target.strip() for pair in pairs])

@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from kerasmt.api.candidate import TOKEN_METRICS, Candidate
+from kerasmt.api.exports.ctranslate2 import is_export
+from kerasmt.api.task_evaluation import evaluate_task
 from kerasmt.config.base import validate
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.evaluation import EvaluationConfig
 from kerasmt.data.readers import Pair, read_pairs
 from kerasmt.errors import UserError
+from kerasmt.runs.locate import locate
+from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.significance import Estimate, estimate
 from kerasmt.tasks.text_metrics import METRICS, check_metrics
 
@@ -31,12 +35,21 @@ def evaluate_model(
 
     Args:
         model: such as "checkpoints/RUN".
-        test: two aligned files, or one file with both sides.
+        test: the files of a corpus, as for training.
         **options: the command's, such as `metrics=["bleu"]`, `beam=1` or `baseline=OTHER_MODEL`.
     """
     if isinstance(options.get("baseline"), Path):
         options["baseline"] = str(options["baseline"])
     config = validate(EvaluationConfig, {"model": str(model), "test": test, **options})
+    folder = locate(config.model, config.checkpoint, config.average)
+    if not is_export(folder):
+        run = StoredRun.open(folder, config.checkpoint, config.average)
+        if run.config.task != "translation":
+            return evaluate_task(run, config)
+    return _evaluate_translation(config)
+
+
+def _evaluate_translation(config: EvaluationConfig) -> dict[str, Any]:
     # All that can be refused is, before TensorFlow starts.
     candidates = _candidates(config)
     metrics = _choose_metrics(config, candidates)

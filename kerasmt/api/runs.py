@@ -1,33 +1,34 @@
 """From a run's settings to all that the trainer needs."""
 
 import base64
+import contextlib
 import dataclasses
-import hashlib
+import functools
 import logging
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
 
 from kerasmt.api.home import Home
-from kerasmt.api.models import freeze, start_from
-from kerasmt.api.settings import folder_of
+from kerasmt.api.settings import folder_of, starts_pretrained
+from kerasmt.config.base import merge, validate
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.demo import write_demo
-from kerasmt.data.prepare import PreparedData, fingerprints, prepare
-from kerasmt.data.vocabulary import Vocabulary
+from kerasmt.data import pretrained
+from kerasmt.data.files import fingerprint
 from kerasmt.reporting.build import build_callbacks
-from kerasmt.runs.cache import cache_folder
-from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder, flush_to_disk
+from kerasmt.runs.folder import TOKENIZER, RunFolder, flush_to_disk
 from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
-from kerasmt.tasks.text_metrics import check_metrics
-from kerasmt.tasks.translation import TranslationTask
+from kerasmt.tasks.base import Task
+from kerasmt.tasks.table import TASK_CLASSES
 from kerasmt.training.callbacks import RunDescription
 from kerasmt.training.cluster import shared_settings
 from kerasmt.training.devices import set_up_devices
 from kerasmt.training.feed import Feed
+from kerasmt.training.freezing import freeze
 from kerasmt.training.loop import planned_steps
 from kerasmt.training.optimizers import build_optimizer
 from kerasmt.training.replicas import Replicas
@@ -40,34 +41,32 @@ class Run(Home):
     """A run that its settings define. It writes nothing of its own until training starts."""
 
     _record: RunRecord
-    _data: PreparedData
 
     def __init__(self, config: TrainConfig) -> None:
         self.config, self.log_dir = config, Path(config.log_dir) / str(config.name)
         mirror = config.mirror and f"{config.mirror.rstrip('/')}/{config.name}"
         super().__init__(folder_of(config), self.log_dir, mirror)
-        self._check_extras()
+        self.task = TASK_CLASSES[config.task](config)
+        build_callbacks(config.report, self.log_dir)  # Refuses a missing extra now.
         self.strategy, dtype = set_up_devices(config)
         replicas = Replicas(self.strategy)
         replicas.check_agreement(lambda: {"The precision": dtype.removeprefix("mixed_")})
         self._prepare_on_every_host(replicas)
-        self.train_loader = self._data.train_loader(config.seed)
-        self.valid_loader = self._data.valid_loader()
-        steps = config.schedule.steps or planned_steps(config, Feed(self.train_loader, list))
+        steps = config.schedule.steps or planned_steps(config, Feed(self.task.train_loader, list))
         self._record = dataclasses.replace(self._record, schedule_steps=steps or 1)
         keras.utils.set_random_seed(config.seed)
         with replicas.watching_peers(), replicas.scope():
-            self.task = TranslationTask(config, self._data, dtype)
-            model = self.task.model
-            replicas.from_chief(self._take_starting_weights)
-            freeze(model, config.freeze)
+            self.model, self.objective = self.task.build(dtype)
+            freeze(self.model, config.freeze)
             self.optimizer = build_optimizer(
-                config.optimizer, _schedule(self._record), model.trainable_weights
+                config.optimizer, _schedule(self._record), self.model.trainable_weights
             )
+        # Outside the scope, since the chief alone builds the model that the weights come from.
+        replicas.from_chief(self._take_starting_weights)
 
     def description(self) -> RunDescription:
-        texts = {"corpus": self._data.report.full()}
-        return RunDescription(self._record.settings(), texts, self.task.embeddings())
+        texts = {"corpus": self.task.report()}
+        return RunDescription(self._record.settings(), texts, self.task.embeddings(self.model))
 
     def check_settings(self) -> list[str]:
         if not self.folder.steps():
@@ -79,58 +78,64 @@ class Run(Home):
             self._print_changes()
             self._print_new_rate(RunRecord.read(self.folder), step)
         else:
-            tokenizer, seen = self.folder.path / TOKENIZER, self.folder.path / SEEN_SOURCES
-            self._data.vocabulary.save(tokenizer)
-            self._data.seen_sources.save(seen)
-            flush_to_disk([seen, *tokenizer.iterdir()])
+            self.task.save_tokenizer(self.folder.path / TOKENIZER)
+            flush_to_disk((self.folder.path / TOKENIZER).iterdir())
+            self.task.save_data_facts(self.folder)
         self._record.write(self.folder)
 
     def _take_starting_weights(self) -> None:
         if self.config.init_from and not self.folder.steps():
-            start_from(self.task.model, self._starting_folder(), self.config.skip_mismatched)
-
-    def _check_extras(self) -> None:
-        check_metrics(self.config.validation.metrics, self.config.validation.tokenize)
-        build_callbacks(self.config.report, self.log_dir)
+            self.task.take_weights(self.model, self._start)
 
     def _prepare_on_every_host(self, replicas: Replicas) -> None:
         """The chief alone checks the folder and learns the tokenizer; the others are sent it."""
-        data = self.config
-        if data.is_demo:
-            demo = write_demo(cache_folder() / "demo")
-            data = data.model_copy(update={"train": demo.train, "valid": demo.valid})
 
         def facts() -> dict[str, Any]:
-            hashes = {f"The hash of {role}": one[:12] for role, one in fingerprints(data).items()}
-            return shared_settings(self.config) | hashes
+            hashes = self.task.fingerprints().items()
+            return shared_settings(self.config) | {f"The hash of {r}": h[:12] for r, h in hashes}
 
-        def as_chief() -> dict[str, str]:
+        def as_chief() -> dict[str, Any]:
             with self.held():
-                self._record = RunRecord(self.config, fingerprints(data), self._start_fingerprint())
-                self.check_settings()
-                self._data = prepare(data, self._given_vocabulary())
-            if not self.folder.steps():
-                logger.info("%s", self._data.report.short())
-            return _packed(self._data.vocabulary) if replicas.has_peers else {}
+                lasting = self._prepare_as_chief()
+            return {"lasting": lasting, "files": _packed(self.task) if replicas.has_peers else {}}
 
         def as_another() -> None:
             if not replicas.is_chief:
+                self._keep(sent["lasting"])
                 self._record = RunRecord(self.config, {})
-                self._data = prepare(data, _unpacked(packed))
+                with _unpacked(sent["files"]) as saved:
+                    self.task.prepare(saved, None)
 
         replicas.check_agreement(facts)
-        packed = replicas.from_chief(as_chief)
+        sent = replicas.from_chief(as_chief)
         replicas.from_each_host(as_another)
 
-    def _given_vocabulary(self) -> Vocabulary | None:
-        if self.folder.steps():
-            return Vocabulary.load(self.folder.path / TOKENIZER)
-        if self.config.init_from:
-            return Vocabulary.load(self._starting_folder().path / TOKENIZER)
-        return None
+    def _prepare_as_chief(self) -> dict[str, Any]:
+        """Returns the stored settings that hold in place of today's defaults."""
+        resumes = bool(self.folder.steps())
+        lasting = RunRecord.read(self.folder).lasting_settings() if resumes else {}
+        self._keep(lasting)
+        self._record = RunRecord(self.config, self.task.fingerprints(), self._start_fingerprint())
+        self.check_settings()
+        if resumes:
+            self.task.prepare(self.folder.path / TOKENIZER, None)
+        else:
+            self.task.prepare(None, self._start if self.config.init_from else None)
+            logger.info("%s", self.task.summary)
+        return lasting
 
-    def _starting_folder(self) -> RunFolder:
-        return RunFolder(locate(str(self.config.init_from)))
+    def _keep(self, lasting: dict[str, Any]) -> None:
+        config = validate(TrainConfig, merge(lasting, self.config.given()))
+        if config.model_dump() != self.config.model_dump():
+            self.config, self.task = config, TASK_CLASSES[config.task](config)
+
+    @functools.cached_property
+    def _start(self) -> Path:
+        """The local folder of the model that the run starts from."""
+        location = str(self.config.init_from)
+        if starts_pretrained(self.config):
+            return pretrained.fetch_pretrained(location)
+        return locate(location)
 
     def _start_fingerprint(self) -> str | None:
         """On resume the starting run may have gone on, or be missing from a new machine."""
@@ -141,9 +146,11 @@ class Run(Home):
                 return stored.start_fingerprint
         if not start:
             return None
-        folder = self._starting_folder()
+        if starts_pretrained(self.config):
+            return fingerprint(str(self._start / pretrained.WEIGHTS))
+        folder = RunFolder(self._start)
         index = folder.files(folder.choose("best")[0])[-1]  # It holds each tensor's checksum.
-        return hashlib.sha256(index.read_bytes()).hexdigest()
+        return fingerprint(str(index))
 
     def _print_new_rate(self, stored: RunRecord, step: int) -> None:
         old, new = stored.schedule_steps, self._record.schedule_steps
@@ -165,15 +172,16 @@ def _schedule(record: RunRecord) -> Any:
     return build_schedule(config.schedule, config.optimizer.learning_rate, record.schedule_steps)
 
 
-def _packed(vocabulary: Vocabulary) -> dict[str, str]:
+def _packed(task: Task) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as scratch:
-        vocabulary.save(Path(scratch) / TOKENIZER)
-        files = (Path(scratch) / TOKENIZER).iterdir()
+        task.save_tokenizer(Path(scratch))
+        files = Path(scratch).iterdir()
         return {file.name: base64.b64encode(file.read_bytes()).decode() for file in files}
 
 
-def _unpacked(files: dict[str, str]) -> Vocabulary:
+@contextlib.contextmanager
+def _unpacked(files: dict[str, str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in files.items():
             (Path(scratch) / name).write_bytes(base64.b64decode(content))
-        return Vocabulary.load(Path(scratch))
+        yield Path(scratch)

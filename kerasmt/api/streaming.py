@@ -1,15 +1,20 @@
-"""What `translate` and `score` share: input taken as it comes, and results printed at once."""
+"""For the commands that answer lines: input taken as it comes, and results printed at once."""
 
+import io
 import json
 import math
 import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from kerasmt.data.files import local_file
+from kerasmt.data.lines import read_lines
+from kerasmt.data.readers.aligned import file_lines
 from kerasmt.reporting.terminal import on_terminal
 
 Item = TypeVar("Item")
@@ -20,6 +25,23 @@ BATCHES_AT_ONCE = 16
 # A pause in the input this long, in seconds, means that its writer may be waiting for an answer.
 _PAUSE = 0.02
 _FINISHED = object()
+
+
+def input_lines(file: str, encoding: str) -> Iterator[str]:
+    """The lines of a file, a URL or a pipe; - is stdin."""
+    if file == "-":
+        return _stream_lines(sys.stdin.fileno(), "stdin", encoding)
+    path = Path(file)
+    if "://" not in file and (path.is_fifo() or path.is_char_device()):
+        return _stream_lines(file, file, encoding)
+    local_file(file)  # Refuses a missing file before the model loads.
+    return file_lines(file, encoding)
+
+
+def _stream_lines(file: int | str, name: str, encoding: str) -> Iterator[str]:
+    # Unbuffered, because the reading thread may still wait at exit, and would hold a buffer's lock.
+    with io.FileIO(file, closefd=isinstance(file, str)) as stream:
+        yield from read_lines(stream, name, encoding)
 
 
 def as_available(items: Iterable[Item], most: int) -> Iterator[list[Item]]:

@@ -137,9 +137,15 @@ class Trainer:
         if config.report.console:
             show_messages()
         run = Run(config)
-        parts = run.task.model, run.optimizer, run.task, run.train_loader, run.valid_loader
+        parts = (
+            run.model,
+            run.optimizer,
+            run.objective,
+            run.task.train_loader,
+            run.task.valid_loader,
+        )
         trainer = cls(
-            *parts, run.log_dir, config=config, callbacks=callbacks, strategy=run.strategy
+            *parts, run.log_dir, config=run.config, callbacks=callbacks, strategy=run.strategy
         )
         trainer._home, trainer._description, trainer._started = run, run.description(), started
         return trainer

@@ -11,6 +11,7 @@ from kerasmt.decoding.scoring import PairScore, score_pairs
 from kerasmt.decoding.text import TextTranslator, Translation
 from kerasmt.errors import UserError
 from kerasmt.runs.locate import locate
+from kerasmt.runs.stored import StoredRun
 
 
 def load_text_translator(
@@ -26,6 +27,8 @@ def load_text_translator(
             )
         engine, vocabulary, config = load_export(folder)
         return TextTranslator(engine, vocabulary), config
+
+    StoredRun.open(folder, checkpoint, average, "translation")  # Refuses before TensorFlow starts.
 
     from kerasmt.api.models import load_model
     from kerasmt.decoding.engine import ModelEngine
@@ -68,7 +71,7 @@ class Translator:
         """For each line, up to `count` different translations with their scores, best first."""
         if not 1 <= count <= MAX_BEAM:
             raise UserError(f"count cannot be {count}: it should be from 1 to {MAX_BEAM}.")
-        lines = _texts(lines, "lines")
+        lines = checked_texts(lines, "lines")
         results = self._translator.search(lines, self.config.with_options(options), tag, count)
         audit = Audit()
         for line, result in zip(lines, results, strict=True):
@@ -85,7 +88,7 @@ class Translator:
         **options: Any,
     ) -> list[PairScore]:
         """How likely each target is as the translation of its source, in all and by token."""
-        sources, targets = _texts(sources, "sources"), _texts(targets, "targets")
+        sources, targets = checked_texts(sources, "sources"), checked_texts(targets, "targets")
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} sources, but {len(targets)} targets.")
         pairs = list(zip(sources, targets, strict=True))
@@ -93,7 +96,7 @@ class Translator:
         return score_pairs(engine, vocabulary, pairs, self.config.with_options(options), tag)
 
 
-def _texts(texts: Iterable[str], name: str) -> list[str]:
+def checked_texts(texts: Iterable[str], name: str) -> list[str]:
     if isinstance(texts, str):
         raise UserError(f"{name} should be a list of strings. Put a single one in brackets.")
     texts = list(texts)

@@ -10,6 +10,7 @@ from pathlib import Path
 from kerasmt.api.settings import folder_of
 from kerasmt.api.translator import Translator
 from kerasmt.config.run import TrainConfig
+from kerasmt.config.tasks import TASKS
 from kerasmt.data.demo import write_demo
 from kerasmt.reporting.figures import format_duration, format_figure, title_of
 from kerasmt.runs.cache import cache_folder
@@ -77,7 +78,8 @@ class Summary(Callback):
             python, logs = _shown(Path(sys.executable)), _shown(Path(self._config.log_dir))
             model = _shown(self._folder.path)
             lines.append(f"Curves:     {python} -m tensorboard.main --logdir {logs}")
-            lines.append(f"Translate:  {python} -m kerasmt.translate {model}")
+            verb = TASKS[self._config.task].verb
+            lines.append(f"{verb.capitalize() + ':':<12}{python} -m kerasmt.{verb} {model}")
         else:
             lines.append("Run the same command again to go on.")
         logger.info("%s", "\n".join(lines))

@@ -120,7 +120,8 @@ class FilteringConfig(ReadingConfig):
     """How corpora are read, and which of their pairs are kept."""
 
     max_length: int | None = Field(250, ge=1)
-    """Drop training pairs with more tokens than this on a side; none keeps them."""
+    """Drop training pairs with more tokens than this on a side; none keeps them. Classifiers and
+    quality estimators cut such texts instead."""
     exclude: tuple[Files, ...] = Field(
         (), json_schema_extra={"action": "append", "metavar": "FILE"}
     )

@@ -75,14 +75,21 @@ def _names_a_checkpoint(name: str) -> str:
 Checkpoint = Annotated[str, AfterValidator(_names_a_checkpoint)]
 
 
-class ModelChoice(Settings):
-    """Which weights a command uses, and the tag that it gives them."""
+class WeightsChoice(Settings):
+    """Which weights a command uses."""
 
     model: str
-    """A run's folder, such as checkpoints/RUN, or a CTranslate2 export. It may be a URL."""
+    """A run's folder, such as checkpoints/RUN. It may be a URL."""
     checkpoint: Checkpoint = Field("best", json_schema_extra={"metavar": "best|latest|STEP"})
     """Which of the run's checkpoints."""
     average: int = Field(1, ge=1)
     """Average the weights of this many: the best ones, or the last ones up to --checkpoint."""
+
+
+class ModelChoice(WeightsChoice):
+    """A translation model's weights, and the tag that a command gives them."""
+
+    model: str
+    """A run's folder, such as checkpoints/RUN, or a CTranslate2 export. It may be a URL."""
     tag: str | None = None
     """The tag to put before each source, for a model that was trained with tags."""

@@ -10,7 +10,8 @@ _CHECKPOINT = ModelChoice.model_fields["checkpoint"]
 
 class _Measures(ModelChoice):
     test: Files = Field(min_length=1, json_schema_extra={"metavar": "FILE"})
-    """The test set: two aligned files, or one file with both sides."""
+    """The test set, as `train` would read it: for translation, two aligned files or one with both
+    sides."""
     metrics: tuple[str, ...] = Field((), json_schema_extra={"metavar": "NAME"})
     """Any of loss, perplexity, accuracy, bleu, chrf, chrf++, ter and rouge. Unset, all."""
     tokenize: str | None = Field(None, json_schema_extra={"metavar": "NAME"})

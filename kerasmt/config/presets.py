@@ -31,6 +31,7 @@ _LARGE = {
     "optimizer": {"name": "adamw", "weight_decay": 0.01},
     "schedule": {"warmup_steps": 4000},
     "average_decay": 0.999,
+    "loss": {"sampled_share": 1.0},
 }
 
 PRESETS = {
@@ -58,6 +59,7 @@ PRESETS = {
             "micro_batch_tokens": 4096,
             "tokenizer": {"vocabulary_size": 16000},
             "schedule": {"warmup_steps": 500},
+            "loss": {"sampled_share": 1.0},
         },
         muon_rate=0.01,
         adam_rate=0.001,

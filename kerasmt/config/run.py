@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
-from kerasmt.config.base import Settings, merge
+from kerasmt.config.base import Settings, flag, merge
 from kerasmt.config.data import DataConfig
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.model import ModelConfig
 from kerasmt.config.presets import DEMO, PRESETS
+from kerasmt.config.tasks import TASKS, LanguageModelConfig, QualityConfig, TaskName
 from kerasmt.config.training import OptimizerConfig, ScheduleConfig, TrainerConfig
 
 LIMITS = ("max_steps", "max_epochs")
@@ -29,6 +30,8 @@ class LossConfig(Settings):
     """Label smoothing; 0 is plain cross-entropy."""
     kl_divergence: bool = False
     """Report the loss as a KL divergence: less a constant, with the same gradients."""
+    sampled_share: float = Field(0.375, ge=0.1, le=1)
+    """Train against this share of the vocabulary at each step, for speed; 1 is all of it."""
 
 
 class ValidationConfig(Settings):
@@ -47,8 +50,8 @@ class RunConfig(Settings):
 
     name: str | None = Field(None, json_schema_extra={"metavar": "RUN"})
     """The run's name. By default it comes from the --config file or the corpus."""
-    task: Literal["translation"] = "translation"
-    """What to train."""
+    task: TaskName = "translation"
+    """What to train. The other tasks have some defaults of their own."""
     preset: Literal["micro", "tiny", "small", "base", "big"] = "tiny"
     """The model's size, with a recipe and a budget. Other settings override it."""
     log_dir: Location = Field("logs", json_schema_extra={"metavar": "DIR"})
@@ -58,11 +61,12 @@ class RunConfig(Settings):
     mirror: Location | None = Field(None, json_schema_extra={"metavar": "URL"})
     """Keep a copy of the run in URL/RUN, such as s3://bucket/prefix, and resume from there."""
     init_from: Location | None = Field(None, json_schema_extra={"metavar": "MODEL"})
-    """Start from another run's best weights, its architecture and its tokenizer."""
+    """Start from another run's best weights, its architecture and its tokenizer. A classifier or
+    quality estimator also takes a pretrained encoder: hf://OWNER/MODEL, or its folder."""
     skip_mismatched: bool = False
     """With --init-from, list and skip the weights that do not fit, instead of refusing."""
     freeze: Names = Field((), json_schema_extra={"metavar": "PART"})
-    """Parts to leave as they are, such as embedding, encoder or decoder/layer0."""
+    """Parts to leave as they are, such as embedding, encoder, decoder/layer0 or body."""
     devices: Names = Field((), json_schema_extra={"metavar": "DEVICE"})
     """GPU numbers, or cpu. By default every visible GPU, or else the CPU."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -101,6 +105,8 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
     loss: LossConfig = LossConfig()
     validation: ValidationConfig = ValidationConfig()
     decoding: DecodingConfig = DecodingConfig()
+    lm: LanguageModelConfig = LanguageModelConfig()
+    quality: QualityConfig = QualityConfig()
 
     _given: dict[str, Any] = PrivateAttr(default_factory=dict)
 
@@ -122,15 +128,19 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
         given = plain_values(given)
         config = build(_over_preset(given))
         config._given = given
+        sizes = given.get("model", {})
+        if config.task == "lm" and "encoder_layers" in sizes and "decoder_layers" not in sizes:
+            raise ValueError("A language model has no encoder. Set --model.decoder-layers.")
         return config
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        figures = dict.fromkeys(["loss", "perplexity", "accuracy", *self.validation.metrics])
+        translates = self.task == "translation"
+        figures = dict.fromkeys([*TASKS[self.task].figures, *self.validation.metrics * translates])
         if self.best_metric not in figures:
             raise ValueError(
                 f"--best-metric is {self.best_metric}, but validation gives {', '.join(figures)}. "
-                "Choose one of those, or add it to --validation.metrics."
+                f"Choose one of those{', or add it to --validation.metrics' * translates}."
             )
         if self.model.tie_embeddings == "all" and _has_two_tokenizers(dict(self.tokenizer)):
             raise ValueError(
@@ -138,6 +148,16 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
             )
         if self.valid and self.is_demo:
             raise ValueError("--valid needs a training corpus: add --train.")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_the_task(self) -> Self:
+        for name in sorted(TASKS[self.task].unused):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                shown = flag(name) + ".*" * isinstance(getattr(self, name), Settings)
+                raise ValueError(f"{shown} means nothing for --task {self.task}. Leave it out.")
+        if self.is_demo and self.task != "translation":
+            raise ValueError(f"--task {self.task} has no demo. Give its data with --train.")
         return self
 
 
@@ -152,9 +172,11 @@ def plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
 def _over_preset(given: dict[str, Any]) -> dict[str, Any]:
     chosen = any(given.get(name) for name in ("preset", "train", "corpora"))
     preset = PRESETS.get(str(given.get("preset", "tiny")), DEMO) if chosen else DEMO
-    values = merge(preset.settings, given)
+    task = TASKS.get(str(given.get("task")), TASKS["translation"])
+    suitable = {name: one for name, one in preset.settings.items() if name not in task.unused}
+    values = merge(suitable, task.settings, given)
     if all(values.get(limit) is None for limit in LIMITS):
-        values |= preset.budget
+        values |= task.budget or preset.budget
     optimizer = values.get("optimizer", {})
     if isinstance(optimizer, Mapping) and optimizer.get("learning_rate") is None:
         rate = preset.rate(str(optimizer.get("name", "muon")))

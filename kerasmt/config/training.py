@@ -1,8 +1,8 @@
 """Settings of the training loop, the optimizer and the schedule."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from kerasmt.config.base import Settings
 from kerasmt.config.reporting import ReportConfig
@@ -19,10 +19,14 @@ class TrainerConfig(Settings):
     """Save and pause this long after starting. The same command goes on."""
     valid_every: int | None = Field(None, ge=1)
     """Validate every N steps, instead of after each epoch."""
+    validate_first: bool = False
+    """Also validate before the first step."""
     log_every: int = Field(50, ge=1)
     """Report every N steps."""
     save_every: int | None = Field(None, ge=1)
-    """Also save every N steps. A run always saves before a validation and when it exits."""
+    """Also save every N steps. A run saves at its validations and when it exits."""
+    save_at_validation: Literal["always", "improvement"] = "always"
+    """Whether each validation saves, or only one that is the best so far."""
     save_minutes: float = Field(10, gt=0)
     """Also save when this many minutes have passed since the last save."""
     save_each_epoch: bool = False
@@ -69,6 +73,8 @@ class OptimizerConfig(Settings):
     """Adam's decay of the first moment."""
     beta_2: float = Field(0.98, ge=0, lt=1)
     """Adam's decay of the second moment."""
+    bias_correction: bool = True
+    """Correct Adam's and AdamW's early moments. BERT was first tuned without."""
     adam_rate_ratio: float = Field(0.1, gt=0)
     """Muon leaves embeddings and norms to Adam, at this share of its own rate."""
     options: dict[str, Any] = Field(default_factory=dict)
@@ -78,6 +84,12 @@ class OptimizerConfig(Settings):
     @classmethod
     def _ignore_case(cls, name: str) -> str:
         return name.lower()
+
+    @model_validator(mode="after")
+    def _has_a_bias(self) -> Self:
+        if not self.bias_correction and self.name not in ("adam", "adamw"):
+            raise ValueError("--optimizer.no-bias-correction needs --optimizer.name adamw or adam.")
+        return self
 
 
 class ScheduleConfig(Settings):

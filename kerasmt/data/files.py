@@ -23,6 +23,7 @@ _COMPRESSIONS: dict[str, Callable[..., Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+COMPRESSION_SUFFIXES = tuple(_COMPRESSIONS)
 _SECONDS_OF_SILENCE = 60
 
 

@@ -30,13 +30,13 @@ def write_tokenizers(folder: Path, selection: Selection, config: TokenizerConfig
     Vocabulary.learn(sources, targets, config).save(folder)
 
 
-def own_tokenizers(files: Sequence[str]) -> Vocabulary:
+def own_tokenizers(files: Sequence[str], nfc: bool = False) -> Vocabulary:
     """A bare vocabulary of the user's SentencePiece models: one for both sides, or one each."""
     tokenizers = []
     for file in files:
         with open_file(file) as stream:
             tokenizers.append(Tokenizer.adopt(stream.read(), file))
-    return Vocabulary(*tokenizers)
+    return Vocabulary(*tokenizers, nfc=nfc)
 
 
 def describe(bare: Vocabulary, selection: Selection, config: DataConfig) -> Vocabulary:

@@ -36,14 +36,19 @@ def read_lines(stream: IO[bytes], name: str, encoding: str = "utf-8") -> Iterato
         yield from lines
         finished += len(lines)
         if failed:
-            raise UserError(
-                f"{name}, line {finished + 1}: this is not {encoding} text. Name its encoding "
-                "with --encoding (such as cp1252 or utf-16), or save it as UTF-8."
-            )
+            raise not_text(name, finished + 1, encoding)
         if not chunk:
             break
     if rest:
         yield rest
+
+
+def not_text(name: str, line: int, encoding: str) -> UserError:
+    """The refusal of bytes that do not decode."""
+    return UserError(
+        f"{name}, line {line}: this is not {encoding} text. Name its encoding "
+        "with --encoding (such as cp1252 or utf-16), or save it as UTF-8."
+    )
 
 
 def too_long(name: str, line: int) -> UserError:

@@ -25,7 +25,7 @@ from kerasmt.errors import UserError
 _ESCAPES = (("2581", "FDD0 FDD1"), ("FDD0", "FDD0 FDD0"))
 _SPECIAL_IDS = {"pad": PAD, "unk": UNKNOWN, "bos": BEGIN, "eos": END}
 # The trainer skips sentences of more than 4,192 bytes, and a character takes up to four.
-_LONGEST_SAMPLE = 1000
+LONGEST_SAMPLE = 1000
 # A unigram model depends on how its sums are split, so this must not follow the machine.
 _TRAINER_THREADS = 4
 
@@ -38,13 +38,19 @@ class Tokenizer:
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
 
     @classmethod
-    def learn(cls, texts: Iterable[str], config: TokenizerConfig) -> Self:
-        """Learn a tokenizer. Little text gives fewer pieces than the size asked for."""
-        sample = [text[:_LONGEST_SAMPLE] for text in texts if text.strip()]
+    def learn(
+        cls, texts: Iterable[str], config: TokenizerConfig, leading_space: bool = True
+    ) -> Self:
+        """Learn a tokenizer. Little text gives fewer pieces than the size asked for.
+
+        With `leading_space`, a text's first word is spelled as it would be after a space.
+        """
+        sample = [text[:LONGEST_SAMPLE] for text in texts if text.strip()]
         if not sample:
             raise UserError("There is no text to learn a tokenizer from.")
         try:
-            model = _parse(_train(_without_rare_characters(sample, config), config))
+            sample = _without_rare_characters(sample, config)
+            model = _parse(_train(sample, config, leading_space))
         except RuntimeError as error:
             raise UserError(
                 f"No {config.kind} tokenizer can be learned from this text. Try another "
@@ -127,13 +133,14 @@ def _parse(content: bytes) -> Any:
     return sentencepiece_model_pb2.ModelProto.FromString(content)  # type: ignore[attr-defined]
 
 
-def _train(sample: list[str], config: TokenizerConfig) -> bytes:
+def _train(sample: list[str], config: TokenizerConfig, leading_space: bool) -> bytes:
     model = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         escape, restore = Path(folder, "escape.tsv"), Path(folder, "restore.tsv")
         escape.write_text("".join(f"{plain}\t{coded}\n" for plain, coded in _ESCAPES))
         restore.write_text("".join(f"{coded}\t{plain}\n" for plain, coded in _ESCAPES))
         options: dict[str, Any] = {f"{role}_id": id_ for role, id_ in _SPECIAL_IDS.items()}
+        options |= {} if leading_space else {"add_dummy_prefix": False}
         sentencepiece.SentencePieceTrainer.Train(
             sentence_iterator=iter(sample),
             model_writer=model,

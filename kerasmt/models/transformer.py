@@ -118,6 +118,24 @@ class Transformer(keras.Model):
             training=training,
         ).states
 
+    def decode(
+        self,
+        target: tf.Tensor,
+        segments: tf.Tensor,
+        encoded: tf.Tensor,
+        source_segments: tf.Tensor,
+        training: bool | None = None,
+    ) -> StackOutput:
+        """The decoder's output for all of `target` [rows, target length], given the encoder's."""
+        return self.decoder(
+            self.target_embedding(target),
+            self._positions(segments),
+            causal_mask(segments),
+            memory=self.decoder.read(encoded),
+            memory_visible=segment_mask(segments, source_segments),
+            training=training,
+        )
+
     def _positions(self, segments: tf.Tensor) -> tf.Tensor:
         """Rotary attention sees only distances, so its positions need not restart with each pair.
 
@@ -129,15 +147,8 @@ class Transformer(keras.Model):
 
     def _run(self, inputs: Inputs, training: bool | None) -> StackOutput:
         source, source_segments = _side(inputs, "source")
-        target, target_segments = _side(inputs, "target")
-        return self.decoder(
-            self.target_embedding(target),
-            self._positions(target_segments),
-            causal_mask(target_segments),
-            memory=self.decoder.read(self.encode(source, source_segments, training)),
-            memory_visible=segment_mask(target_segments, source_segments),
-            training=training,
-        )
+        encoded = self.encode(source, source_segments, training)
+        return self.decode(*_side(inputs, "target"), encoded, source_segments, training)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

@@ -72,6 +72,8 @@ class Board(Callback):
         if event.is_best:
             scalars |= {f"validation_best/{name}": value for name, value in event.metrics.items()}
         self._write_scalars(event.step, scalars)
+        for title, text in event.texts.items():
+            self._log.write(event.step, [text_pb(f"{title}/valid", markup.preformatted(text))])
         if event.samples:
             rows = [(one.source, one.reference, one.output) for one in event.samples]
             table = markup.table(("Source", "Reference", "Output"), rows)

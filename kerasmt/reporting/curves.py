@@ -58,6 +58,7 @@ def _picture(records: Records, title: str) -> bytes:
 
     present = dict.fromkeys(name for record in records for name in record)
     names = [name for name in present if is_metric(name) and name not in _NOT_DRAWN]
+    names = [name for name in names if not name.endswith("threshold")]
     names += [name for name in ("learning_rate", "gradient_norm") if name in present]
     names = sorted(names, key=lambda name: name != "loss")[:_MOST_PANELS]
     columns = min(len(names), _COLUMNS)

@@ -15,6 +15,7 @@ _GROUPS = {
 }
 _GROUP_OF = {name: group for group, names in _GROUPS.items() for name in names}
 _TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
+_NAMES = {"mcc": "MCC", "f1": "F1", "rmse": "RMSE", "pearson": "Pearson", "spearman": "Spearman"}
 _SHARES = ("accuracy", "padding_share", "gpu_load")
 
 
@@ -34,7 +35,8 @@ def is_metric(name: str) -> bool:
 
 def title_of(name: str) -> str:
     """A figure's name in running text."""
-    return _TITLES.get(name, re.sub("^rouge", "ROUGE-", name).rstrip("-").replace("_", " "))
+    words = re.sub("^rouge", "ROUGE-", name).rstrip("-").split("_")
+    return _TITLES.get(name, " ".join(_NAMES.get(word, word) for word in words))
 
 
 def format_figure(name: str, value: float) -> str:

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import time
+from typing import TextIO
 
 import colorama
 from colorama import Fore, Style
@@ -40,12 +41,17 @@ def line_width() -> int | None:
     return columns - 1  # Some terminals wrap as soon as the last column is written.
 
 
-def paint(text: str, style: str) -> str:
-    """`text` in a colorama style, where colour is welcome."""
-    if not on_terminal() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
-        return text
+def shows_colour(stream: TextIO) -> bool:
+    """Whether colour is welcome on a stream. If so, it has been made to work there."""
+    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
     colorama.just_fix_windows_console()
-    return f"{style}{text}{Style.RESET_ALL}"
+    return True
+
+
+def paint(text: str, style: str) -> str:
+    """`text` in a colorama style, if colour is welcome on stderr."""
+    return f"{style}{text}{Style.RESET_ALL}" if shows_colour(sys.stderr) else text
 
 
 def write_lines(text: str, *, timestamp: bool = True) -> None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from kerasmt import __version__
-from kerasmt.config.base import flag, flatten, validate
+from kerasmt.config.base import flag, flatten, merge, nest, validate
 from kerasmt.config.files import format_yaml, read_settings
 from kerasmt.config.run import TrainConfig
+from kerasmt.config.tasks import TASKS
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import CONFIG, FORMAT_VERSION, RunFolder, write_atomically
 
@@ -25,10 +26,13 @@ _NOT_COMPARED = {*_LOCATIONS, "name", "preset", "init_from"}
 _MAY_CHANGE = (
     *("max_steps", "max_epochs", "time_limit", "patience", "max_skipped_steps"),
     *("valid_every", "log_every", "save_every", "save_minutes", "save_each_epoch"),
+    *("validate_first", "save_at_validation"),
     *("keep_last", "keep_best", "report.", "validation.metrics", "decoding.batch_size"),
     *("devices", "micro_batch_tokens", "jit_compile", "precision"),
     "optimizer.learning_rate.config.total_steps",  # A user's own schedule follows the limit too.
 )
+# Settings whose default is not what a release without them did. A run keeps its own value of these.
+_BEFORE_THEY_EXISTED = {"loss.sampled_share": 1.0}
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class RunRecord:
             raise UserError(f"{path} has lost its `{RECORD}` section. Restore it from a copy.")
         folder.check_format(facts["format_version"])
         return cls(
-            validate(TrainConfig, values),
+            validate(TrainConfig, completed(values)),
             fingerprints={entry["of"]: entry["is"] for entry in facts["fingerprints"]},
             start_fingerprint=facts["start_fingerprint"],
             schedule_steps=facts["schedule_steps"],
@@ -66,7 +70,13 @@ class RunRecord:
         )
 
     def settings(self) -> dict[str, Any]:
-        return self.config.model_dump(mode="json", exclude=_LOCATIONS)
+        unused = TASKS[self.config.task].unused
+        return self.config.model_dump(mode="json", exclude={*_LOCATIONS, *unused})
+
+    def lasting_settings(self) -> dict[str, Any]:
+        """The values that hold on resume in place of today's defaults."""
+        values = flatten(self.settings())
+        return merge(*(nest(name, values[name]) for name in _BEFORE_THEY_EXISTED if name in values))
 
     def write(self, folder: RunFolder) -> None:
         facts = {
@@ -107,6 +117,13 @@ class RunRecord:
             for name, version in self.versions.items()
             if stored.versions.get(name) != version
         ]
+
+
+def completed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's settings, with those that its release did not have."""
+    unused = TASKS.get(str(values.get("task")), TASKS["translation"]).unused
+    older = merge(*(nest(name, value) for name, value in _BEFORE_THEY_EXISTED.items()))
+    return merge({group: one for group, one in older.items() if group not in unused}, values)
 
 
 def compare(

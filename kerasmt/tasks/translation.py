@@ -1,40 +1,69 @@
 """Translation: the Transformer, the fused loss, and scores of really decoded text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.prepare import PreparedData
+from kerasmt.data.demo import write_demo
+from kerasmt.data.prepare import PreparedData, fingerprints, prepare
 from kerasmt.data.tokens import BEGIN, END
+from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.decoding.engine import ModelEngine
 from kerasmt.decoding.text import TextTranslator
 from kerasmt.models.transformer import Transformer
-from kerasmt.tasks.text_metrics import score_texts
+from kerasmt.runs.cache import cache_folder
+from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder, flush_to_disk
+from kerasmt.runs.stored import StoredRun
+from kerasmt.tasks.base import Task
+from kerasmt.tasks.text_metrics import check_metrics, score_texts
 from kerasmt.training.callbacks import EmbeddingTable, Sample
+from kerasmt.training.candidates import sampler_for
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
-from kerasmt.training.objectives import Assessment, Batch, TokenObjective
+from kerasmt.training.objectives import Assessment, Batch, Objective, TokenObjective
+from kerasmt.training.weights import load_into
 
 _SAMPLES, _SAMPLES_WITH_ATTENTION = 8, 2
 _LONGEST_WITH_ATTENTION = 60
 
 
-class TranslationTask(TokenObjective):
-    """A run's model and objective."""
+class TranslationTask(Task):
+    def __init__(self, config: TrainConfig) -> None:
+        check_metrics(config.validation.metrics, config.validation.tokenize)
+        if config.is_demo:
+            demo = write_demo(cache_folder() / "demo")
+            config = config.model_copy(update={"train": demo.train, "valid": demo.valid})
+        super().__init__(config)
 
-    def __init__(self, config: TrainConfig, data: PreparedData, dtype: str) -> None:
-        super().__init__(
-            LabelSmoothedCrossEntropy(config.loss.smoothing, config.loss.kl_divergence)
-        )
-        self._data, self._validation = data, config.validation
-        self._decoding = config.decoding.model_copy(update={"beam": config.validation.beam})
-        sizes = len(data.vocabulary.source), len(data.vocabulary.target)
-        self.model = Transformer(*sizes, config.model, dtype=dtype)
-        self._translator = TextTranslator(ModelEngine(self.model), data.vocabulary)
+    def fingerprints(self) -> dict[str, str]:
+        return fingerprints(self.config)
 
-    def embeddings(self) -> list[EmbeddingTable]:
-        model, vocabulary = self.model, self._data.vocabulary
+    def prepare(self, saved: Path | None, start: Path | None) -> None:
+        folder = saved or (start and start / TOKENIZER)
+        self._data = prepare(self.config, Vocabulary.load(folder) if folder else None)
+        self.train_loader = self._data.train_loader(self.config.seed)
+        self.valid_loader = self._data.valid_loader()
+        self.summary = self._data.report.short()
+
+    def report(self) -> str:
+        return self._data.report.full()
+
+    def save_tokenizer(self, folder: Path) -> None:
+        self._data.vocabulary.save(folder)
+
+    def save_data_facts(self, run: RunFolder) -> None:
+        self._data.seen_sources.save(run.path / SEEN_SOURCES)
+        flush_to_disk([run.path / SEEN_SOURCES])
+
+    def build(self, dtype: str) -> tuple[keras.Model, Objective]:
+        model = _new_model(self._data.vocabulary, self.config, dtype)
+        return model, _TranslationObjective(self.config, self._data, model)
+
+    def embeddings(self, model: Transformer) -> list[EmbeddingTable]:
+        vocabulary = self._data.vocabulary
         in_sources, in_targets = self._data.source_frequencies, self._data.target_frequencies
         return [
             EmbeddingTable(
@@ -45,11 +74,24 @@ class TranslationTask(TokenObjective):
             ),
         ]
 
+
+class _TranslationObjective(TokenObjective):
+    def __init__(self, config: TrainConfig, data: PreparedData, model: Transformer) -> None:
+        super().__init__(
+            LabelSmoothedCrossEntropy(config.loss.smoothing, config.loss.kl_divergence),
+            sampler_for(data.target_frequencies, config.loss.sampled_share),
+        )
+        self._model, self._data, self._validation = model, data, config.validation
+        self._decoding = config.decoding.model_copy(update={"beam": config.validation.beam})
+        self._translator = TextTranslator(ModelEngine(model), data.vocabulary)
+
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
         sources = float(np.count_nonzero(batch[0]["source_segments"]))
         return super().count(model, batch) | {"source_tokens": sources}
 
-    def assess(self, model: keras.Model, check: Callable[[], None]) -> Assessment:
+    def assess(
+        self, model: keras.Model, sums: Mapping[str, Any], check: Callable[[], None]
+    ) -> Assessment:
         pairs, outputs = self._data.valid_pairs, self._translate_all(check)
         references = [pair.target for pair in pairs]
         scores = score_texts(
@@ -90,8 +132,19 @@ class TranslationTask(TokenObjective):
             output,
             _pieces(source, vocabulary.source.pieces),
             _pieces(target, vocabulary.target.pieces),
-            np.asarray(self.model.cross_attention(inputs)[0], np.float32),
+            np.asarray(self._model.cross_attention(inputs)[0], np.float32),
         )
+
+
+def load(run: StoredRun) -> tuple[Transformer, Vocabulary]:
+    vocabulary = Vocabulary.load(run.tokenizer_folder)
+    model = _new_model(vocabulary, run.config, "float32")
+    load_into(model, run.folder, run.steps)
+    return model, vocabulary
+
+
+def _new_model(vocabulary: Vocabulary, config: TrainConfig, dtype: str) -> Transformer:
+    return Transformer(len(vocabulary.source), len(vocabulary.target), config.model, dtype=dtype)
 
 
 def _pieces(ids: Sequence[int], pieces: Sequence[str]) -> list[str]:

@@ -95,6 +95,8 @@ class ValidationEvent:
     metrics: Mapping[str, float]
     is_best: bool
     samples: Sequence[Sample] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """Plain text by title, such as a language model's sample or a confusion matrix."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tensorflow as tf
@@ -82,7 +82,7 @@ class Loop:
                     self._validate()
                 else:
                     self._update(updates)
-                self._stop.progress_made = True
+                self._stop.progress_made = state.step > 0  # Step 0 is not saved.
             self._report()
             self._stop.wait_for_chief()
 
@@ -96,8 +96,10 @@ class Loop:
         return "limit" if self.state.limit_reached(self.config) else None
 
     def _validation_due(self) -> bool:
-        wanted = self.state.validation_due or self.state.limit_reached(self.config)
-        return wanted and self.valid_feed is not None and not self.state.validated
+        state, config = self.state, self.config
+        at_start = config.validate_first and state.step == 0
+        wanted = at_start or state.validation_due or state.limit_reached(config)
+        return wanted and self.valid_feed is not None and not state.validated
 
     def _start(self, description: events.RunDescription) -> None:
         state, total = self.state, planned_steps(self.config, self.train_feed)
@@ -161,38 +163,40 @@ class Loop:
             )
 
     def _validate(self) -> None:
-        state = self.state
-        self.journal.save_or_warn()
+        state, always_saves = self.state, self.config.save_at_validation == "always"
+        if always_saves:
+            self.journal.save_or_warn()
         began = time.monotonic()
         with self.step.average.in_place_of_weights():
-            figures = self._validation_losses()
-            assessment = self._assess()
-            figures |= assessment.metrics
+            sums = self._validation_sums()
+            found = self._assess(sums)
+            figures = self.objective.summarize(sums) | dict(found.metrics)
             state.add_validation(figures, self.config)
             tally.add_to_totals(state, validation_seconds=time.monotonic() - began)
-            best, samples = state.ranking[:1] == [state.step], assessment.samples
-            event = events.ValidationEvent(state.step, self._epoch, figures, best, samples)
-            self.journal.emit("on_validation", event)
+            best = state.ranking[:1] == [state.step]
+            facts = state.step, self._epoch, figures, best, found.samples, found.texts
+            self.journal.emit("on_validation", events.ValidationEvent(*facts))
         self._show_plateau_the_scores()
-        self.journal.save_or_warn()
+        if always_saves or best:
+            self.journal.save_or_warn()
 
-    def _validation_losses(self) -> dict[str, float]:
+    def _validation_sums(self) -> dict[str, Any]:
         assert self.valid_feed is not None
         sums: dict[str, Any] = {}
         for update in self.valid_feed.epoch(0):
             self._stop.check()
             self.replicas.check_same_batches((update.batches, update.ends_epoch))
             sums = add_sums(sums, self.step.measure(update.batches))
-        return self.objective.summarize(sums)
+        return sums
 
-    def _assess(self) -> Assessment:
+    def _assess(self, sums: dict[str, Any]) -> Assessment:
         """The chief assesses alone. The others vote on pausing whenever it checks."""
         found = Assessment()
         if self.replicas.is_chief:
             with self._stop.holding_failures():
-                found = self.objective.assess(self.step.model, self._stop.check)
+                found = self.objective.assess(self.step.model, sums, self._stop.check)
         self._stop.wait_for_chief()
-        return Assessment(self.replicas.from_chief(lambda: dict(found.metrics)), found.samples)
+        return replace(found, metrics=self.replicas.from_chief(lambda: dict(found.metrics)))
 
     def _show_plateau_the_scores(self) -> None:
         # Keras has no accessor for an optimizer's schedule.

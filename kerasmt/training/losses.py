@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from kerasmt.training.candidates import Candidates
+
 
 class TokenLosses(NamedTuple):
     """Figures for each token, [tokens]. Only `loss` carries a gradient."""
@@ -47,13 +49,21 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
         loss = (1 - self.smoothing) * unsmoothed + self.smoothing * uniform
         return loss - self._constant(y_pred.shape[-1])
 
-    def fused(self, hidden: tf.Tensor, matrix: tf.Tensor, labels: tf.Tensor) -> TokenLosses:
+    def fused(
+        self,
+        hidden: tf.Tensor,
+        matrix: tf.Tensor,
+        labels: tf.Tensor,
+        candidates: Candidates | None = None,
+    ) -> TokenLosses:
         """The same loss for the logits `hidden @ matrix.T`, with one vocabulary-wide tensor kept.
 
         hidden: [tokens, width], in the dtype to multiply in; matrix: [classes, width], float32;
-        labels: [tokens].
+        labels: [tokens]. With `candidates`, only those classes and the label are scored.
         """
-        loss, unsmoothed, correct = _project_and_score(hidden, matrix, labels, self.smoothing)
+        loss, unsmoothed, correct = _project_and_score(
+            hidden, matrix, labels, self.smoothing, candidates
+        )
         loss -= self._constant(matrix.shape[0])
         return TokenLosses(loss, tf.stop_gradient(unsmoothed), tf.stop_gradient(correct))
 
@@ -70,7 +80,11 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
 
 
 def _project_and_score(
-    hidden: tf.Tensor, matrix: tf.Tensor, labels: tf.Tensor, smoothing: float
+    hidden: tf.Tensor,
+    matrix: tf.Tensor,
+    labels: tf.Tensor,
+    smoothing: float,
+    candidates: Candidates | None,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Smoothed loss, unsmoothed loss and whether the label wins, each [tokens].
 
@@ -82,33 +96,90 @@ def _project_and_score(
     @tf.custom_gradient
     def score(hidden: tf.Tensor, matrix: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Callable]:
         dtype, classes = hidden.dtype, matrix.shape[0]
-        states, table = tf.cast(hidden, tf.float32), tf.cast(matrix, dtype)
+        states, label_rows = tf.cast(hidden, tf.float32), tf.gather(matrix, labels)
+        rows = matrix if candidates is None else tf.gather(matrix, candidates.ids)
+        table = tf.cast(rows, dtype)
         logits = tf.cast(tf.matmul(hidden, table, transpose_b=True), tf.float32)
-        highest = tf.reduce_max(logits, axis=1)
-        exponentials = tf.exp(logits - highest[:, None])  # [tokens, classes]
-        total = tf.reduce_sum(exponentials, axis=1)
-        normaliser = highest + tf.math.log(total)
-        label_logit = tf.gather(logits, labels, batch_dims=1)
-        mean_row = tf.reduce_mean(matrix, axis=0)
+        if candidates is None:
+            softmax = _whole_softmax(logits, labels)
+        else:
+            label_logit = tf.reduce_sum(states * label_rows, axis=1)
+            softmax = _sampled_softmax(logits, label_logit, labels, candidates, classes)
+        total = tf.reduce_sum(softmax.exponentials, axis=1) + softmax.label_extra
+        unsmoothed = softmax.highest + tf.math.log(total) - softmax.label_logit
+        # Smoothing keeps to the sample too. Adam would blow a steady pull on the other rows up to
+        # full steps, with nothing to oppose them.
+        even = _even_shares(candidates, classes)
+        mean_row = tf.reduce_sum(even * rows, axis=0)
         mean_logit = tf.reduce_sum(states * mean_row, axis=1)
-        loss = normaliser - (1 - smoothing) * label_logit - smoothing * mean_logit
+        loss = unsmoothed + smoothing * (softmax.label_logit - mean_logit)
 
         def gradient(upstream: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            weight, stored = upstream[:, None], tf.cast(exponentials, dtype)
+            weight, stored = upstream[:, None], tf.cast(softmax.exponentials, dtype)
+            label_share = (1 - smoothing - softmax.label_extra / total)[:, None]
             expected_row = tf.cast(tf.matmul(stored, table), tf.float32) / total[:, None]
-            wanted_row = (1 - smoothing) * tf.gather(matrix, labels) + smoothing * mean_row
+            wanted_row = label_share * label_rows + smoothing * mean_row
             weighted = weight * states  # [tokens, width]
-            softmax_part = tf.matmul(
-                stored, tf.cast(weighted / total[:, None], dtype), transpose_a=True
-            )
-            for_matrix = (
-                tf.cast(softmax_part, tf.float32)
-                - (1 - smoothing) * tf.math.unsorted_segment_sum(weighted, labels, classes)
-                - smoothing / classes * tf.reduce_sum(weighted, axis=0)
+            scaled = tf.cast(weighted / total[:, None], dtype)
+            for_rows = tf.cast(tf.matmul(stored, scaled, transpose_a=True), tf.float32)
+            for_rows -= smoothing * even * tf.reduce_sum(weighted, axis=0)
+            if candidates is not None:
+                for_rows = tf.math.unsorted_segment_sum(for_rows, candidates.ids, classes)
+            for_matrix = for_rows - tf.math.unsorted_segment_sum(
+                label_share * weighted, labels, classes
             )
             return tf.cast(weight * (expected_row - wanted_row), dtype), for_matrix
 
-        correct = tf.cast(label_logit >= highest, tf.float32)
-        return (loss, normaliser - label_logit, correct), gradient
+        return (loss, unsmoothed, tf.cast(softmax.label_wins, tf.float32)), gradient
 
     return score(hidden, matrix)
+
+
+def _even_shares(candidates: Candidates | None, classes: int) -> tf.Tensor:
+    """Each scored row's share [rows or 1, 1] of a uniform distribution over all classes."""
+    if candidates is None:
+        return tf.fill([1, 1], 1 / classes)
+    return (candidates.weights / tf.reduce_sum(candidates.weights))[:, None]
+
+
+class _Softmax(NamedTuple):
+    """A softmax before its division. All but `exponentials` [tokens, columns] are [tokens]."""
+
+    exponentials: tf.Tensor
+    highest: tf.Tensor
+    """What was subtracted from the logits."""
+    label_logit: tf.Tensor
+    label_wins: tf.Tensor
+    label_extra: tf.Tensor
+    """What the exponentials' sum lacks for the label to count exactly once."""
+
+
+def _whole_softmax(logits: tf.Tensor, labels: tf.Tensor) -> _Softmax:
+    highest, label_logit = tf.reduce_max(logits, axis=1), tf.gather(logits, labels, batch_dims=1)
+    exponentials = tf.exp(logits - highest[:, None])
+    wins = label_logit >= highest
+    return _Softmax(exponentials, highest, label_logit, wins, tf.zeros_like(highest))
+
+
+def _sampled_softmax(
+    logits: tf.Tensor,
+    label_logit: tf.Tensor,
+    labels: tf.Tensor,
+    candidates: Candidates,
+    classes: int,
+) -> _Softmax:
+    """The other classes are estimated from the sample, and the label counts whether drawn or not.
+
+    So the sample need not depend on the labels, and every slice of an update can use the same.
+    """
+    ids, weights = candidates
+    columns = tf.range(1, ids.shape[0] + 1)
+    column = tf.gather(tf.math.unsorted_segment_sum(columns, ids, classes), labels) - 1
+    drawn, column = column >= 0, tf.maximum(column, 0)
+    # The product's own value, where there is one: in 16 bits the two differ, and must cancel.
+    label_logit = tf.where(drawn, tf.gather(logits, column, batch_dims=1), label_logit)
+    highest = tf.maximum(tf.reduce_max(logits, axis=1), label_logit)
+    exponentials = tf.exp(logits - highest[:, None]) * weights
+    counted = tf.where(drawn, tf.gather(weights, column), 0.0)
+    extra = (1 - counted) * tf.exp(label_logit - highest)
+    return _Softmax(exponentials, highest, label_logit, label_logit >= highest, extra)

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.training.callbacks import Sample
+from kerasmt.training.candidates import DRAWS, CandidateSampler
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
 
 Batch = Any
@@ -24,10 +25,14 @@ class Assessment:
 
     metrics: Mapping[str, float] = field(default_factory=dict)
     samples: Sequence[Sample] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
 
 
 class Objective(abc.ABC):
     """What to minimise and to measure. All that the trainer knows of a task comes through here."""
+
+    suits_xla = True
+    """If not, only the optimizer's update is compiled, and batches may have any shapes."""
 
     def prepare(self, item: Any) -> Batch:
         """A loader's item as a batch."""
@@ -55,8 +60,10 @@ class Objective(abc.ABC):
     def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
         """Figures, `loss` among them, from the counts and metric sums of any number of updates."""
 
-    def assess(self, model: keras.Model, check: Callable[[], None]) -> Assessment:
-        """The rest of a validation. Call `check` often: it raises if the run has to stop."""
+    def assess(
+        self, model: keras.Model, sums: Mapping[str, Any], check: Callable[[], None]
+    ) -> Assessment:
+        """The rest of a validation, after its sums. Call `check` often: it raises to stop a run."""
         return Assessment()
 
     def tokens_in_a_row(self, batch: Batch) -> int:
@@ -93,11 +100,14 @@ def add_sums(*parts: Mapping[str, Any]) -> dict[str, Any]:
 class TokenObjective(Objective):
     """The fused loss, for a model with `hidden_states` and an `output_matrix`.
 
-    A batch is `(inputs, labels, weights)`, with labels and weights [rows, width].
+    A batch is `(inputs, labels, weights)`, with labels and weights [rows, width]. With a
+    `sampler`, training scores a sample of the vocabulary. Validation always scores all of it.
     """
 
-    def __init__(self, criterion: LabelSmoothedCrossEntropy) -> None:
-        self._criterion = criterion
+    def __init__(
+        self, criterion: LabelSmoothedCrossEntropy, sampler: CandidateSampler | None = None
+    ) -> None:
+        self._criterion, self._sampler = criterion, sampler
 
     def prepare(self, item: Any) -> Batch:
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(item)
@@ -106,8 +116,10 @@ class TokenObjective(Objective):
         return super().prepare((inputs, labels, weights))
 
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
-        _, _, weights = batch
-        return {"target_tokens": float(weights.sum()), "target_slots": weights.size}
+        _, labels, weights = batch
+        counts = {"target_tokens": float(weights.sum()), "target_slots": weights.size}
+        # The labels pick the sample, so that it is the same however the update is sliced.
+        return counts | ({"draw": int(labels.sum()) % DRAWS} if self._sampler else {})
 
     def loss(
         self, model: keras.Model, batch: Batch, counts: Tensors, training: bool
@@ -118,6 +130,7 @@ class TokenObjective(Objective):
             tf.reshape(hidden, [-1, hidden.shape[-1]]),
             tf.convert_to_tensor(model.output_matrix),
             tf.reshape(labels, [-1]),
+            self._sampler.draw(counts["draw"]) if training and self._sampler else None,
         )
         loss, unsmoothed, correct = (
             tf.reduce_sum(values * tf.reshape(weights, [-1])) for values in tokens
@@ -139,16 +152,3 @@ class TokenObjective(Objective):
 
     def tokens_in_a_row(self, batch: Batch) -> int:
         return batch[1].shape[1]
-
-
-def mean_token_metrics(model: keras.Model, loader: Iterable[Any]) -> dict[str, float]:
-    """Unsmoothed loss, perplexity and accuracy over all of a loader's tokens."""
-    objective = TokenObjective(LabelSmoothedCrossEntropy(smoothing=0))
-
-    @tf.function(reduce_retracing=True, autograph=False)
-    def measure(batch: Batch) -> Tensors:
-        return objective.loss(model, batch, {"target_tokens": 1.0}, training=False)[1]
-
-    batches = map(objective.prepare, loader)
-    parts = ({**objective.count(model, batch), **measure(batch)} for batch in batches)
-    return objective.summarize(add_sums(*parts))

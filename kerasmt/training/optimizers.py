@@ -13,11 +13,22 @@ from kerasmt.errors import UserError
 _NOT_ALGORITHMS = ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
 
 
+@keras.saving.register_keras_serializable(package="kerasmt")
+class UncorrectedAdam(keras.optimizers.Adam):
+    """Adam, or with `weight_decay` AdamW, that leaves its moments biased towards zero."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        # Keras always corrects, by a factor on the rate. This is its inverse.
+        step = keras.ops.cast(self.iterations + 1, "float32")
+        undo = (1 - self.beta_1**step) / keras.ops.sqrt(1 - self.beta_2**step)
+        super().update_step(gradient, variable, learning_rate * undo)
+
+
 def build_optimizer(
     config: OptimizerConfig, schedule: Any, variables: Sequence[keras.Variable]
 ) -> keras.optimizers.Optimizer:
     """An optimizer that decays only the matrices among `variables`."""
-    kind = _optimizer_class(config.name)
+    kind = _optimizer_class(config.name) if config.bias_correction else UncorrectedAdam
     arguments: dict[str, Any] = {"weight_decay": config.weight_decay}
     if "beta_1" in inspect.signature(kind).parameters:
         arguments |= {"beta_1": config.beta_1, "beta_2": config.beta_2}
@@ -40,7 +51,8 @@ def build_optimizer(
 
 
 def _decays(variable: keras.Variable, config: OptimizerConfig) -> bool:
-    return variable.ndim > 1 and (config.decay_embeddings or "embedding" not in variable.path)
+    is_matrix = variable.ndim > 1 and variable.name != "bias"  # Keras's attention has 2-D biases.
+    return is_matrix and (config.decay_embeddings or "embedding" not in variable.path)
 
 
 def _optimizer_class(name: str) -> type[keras.optimizers.Optimizer]:

@@ -10,7 +10,9 @@ from kerasmt.config.training import TrainerConfig
 from kerasmt.errors import UserError
 
 _LOWER_IS_BETTER = {"loss", "perplexity", "ter", "error", "crossentropy", "mae", "mse", "rmse"}
+_LOWER_IS_BETTER |= {"bits"}
 _HIGHER_IS_BETTER = {"accuracy", "bleu", "chrf", "chrf++", "rouge", "auc", "precision", "recall"}
+_HIGHER_IS_BETTER |= {"f1", "mcc", "pearson", "spearman", "correlation"}
 
 Sums = dict[str, float | list]
 
@@ -30,7 +32,7 @@ class TrainerState(BaseModel):
     validation_due: bool = False
     validations: list[dict[str, int | float]] = []
     ranking: list[int] = []
-    """The validated steps, best first."""
+    """The validated steps, best first. Step 0 is not among them, since it is never saved."""
     skipped_steps: int = 0
     skipped_in_a_row: int = 0
     loss_scale: float = 2.0**15
@@ -75,7 +77,7 @@ class TrainerState(BaseModel):
         self.validation_due = False
         steps = [int(validation["step"]) for validation in self.validations]
         ranked = sorted(zip(self.scores(config), steps, strict=True), reverse=True)
-        self.ranking = [step for score, step in ranked if score > -math.inf]
+        self.ranking = [step for score, step in ranked if score > -math.inf and step]
 
 
 def stalls(scores: Sequence[float], min_gain: float) -> list[int]:

@@ -62,7 +62,8 @@ class Step:
             self._accumulators = [_accumulator(variable) for variable in self._variables]
         self.average = MovingAverage(self._variables, config.average_decay)
         jit = config.jit_compile
-        self._gradients = replicas.compile(self._add_gradients, jit)
+        self._compiles_each_shape = jit and objective.suits_xla
+        self._gradients = replicas.compile(self._add_gradients, self._compiles_each_shape)
         self._norm = replicas.compile(self._reduce_and_measure, jit and replicas.count == 1)
         self._apply = tf.function(
             self._apply_gradients, jit_compile=jit and replicas.local_count == 1, autograph=False
@@ -172,10 +173,12 @@ class Step:
 
     def _note_shapes(self, slices: Sequence[Any]) -> None:
         shapes = tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices))
-        if shapes in self._shapes or (self._shapes and not self._config.jit_compile):
+        if shapes in self._shapes or (self._shapes and not self._compiles_each_shape):
             return
         self._shapes.add(shapes)
-        if len(self._shapes) < _COMPILATIONS_BEFORE_WARNING:
+        if not self._compiles_each_shape:
+            logger.info("Compiling the step.")
+        elif len(self._shapes) < _COMPILATIONS_BEFORE_WARNING:
             logger.info("Compiling the step for batches of shape %s.", list(shapes[0]))
         elif len(self._shapes) == _COMPILATIONS_BEFORE_WARNING:
             logger.warning(

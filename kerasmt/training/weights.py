@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import logging
 import re
 import shutil
 import tempfile
@@ -16,6 +17,7 @@ import tensorflow as tf
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import RunFolder
 
+logger = logging.getLogger("kerasmt")
 Arrays = dict[str, np.ndarray]
 _STORED_KEY = re.compile(r"(\w+)/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
 
@@ -105,3 +107,35 @@ def describe(found: Mapping[str, str], most: int | None = 8) -> str:
 def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
     for name, variable in variables.items():
         variable.assign(arrays[name])
+
+
+def load_into(model: keras.Model, folder: RunFolder, steps: Sequence[int]) -> None:
+    """Give a run's own model its stored weights."""
+    variables, arrays = named(model.weights), read_weights(folder, steps)
+    if found := misfits(variables, arrays):
+        raise UserError(
+            f"The weights in {folder.path} do not fit its config.yaml and tokenizer. "
+            f"Restore those from a copy.\n{describe(found)}"
+        )
+    assign(variables, arrays)
+
+
+def start_from(model: keras.Model, folder: RunFolder, skip_mismatched: bool) -> None:
+    """Give `model` the best weights of another run."""
+    variables, steps = named(model.weights), folder.choose("best")
+    arrays = read_weights(folder, steps)
+    found = misfits(variables, arrays)
+    fitting = {name: variable for name, variable in variables.items() if name not in found}
+    if not fitting:
+        raise UserError(
+            f"No weight of {folder.path} fits this model. Leave out --preset and sizes."
+        )
+    if found and not skip_mismatched:
+        raise UserError(
+            f"{len(found)} weights of {folder.path} do not fit this model:\n"
+            f"{describe(found)}\nLeave the architecture as it is, or add --skip-mismatched."
+        )
+    if found:
+        logger.warning("Skipped %d weights:\n%s", len(found), describe(found, most=None))
+    assign(fitting, arrays)
+    logger.info("Starting from the weights of %s at step %d.", folder.path, steps[0])

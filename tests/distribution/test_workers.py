@@ -130,12 +130,12 @@ def stop_in_every_way(folder, other_process):
         os.kill(other_process, signal.SIGTERM)
 
     class SlowToAssess(KerasObjective):
-        def assess(self, model, check):
+        def assess(self, model, sums, check):
             if not signalled:
                 signalled.append(signal_the_other())
                 while True:
                     check()
-            return super().assess(model, check)
+            return super().assess(model, sums, check)
 
     def go_on(trainer):
         result = outcome_of(lambda: trainer.train(resume=True))

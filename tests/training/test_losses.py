@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from kerasmt import LabelSmoothedCrossEntropy
+from kerasmt.training.candidates import DRAWS, CandidateSampler, sampler_for
 
 RANDOM = np.random.default_rng(0)
 HIDDEN = tf.constant(RANDOM.normal(size=(9, 6)), tf.float32)
@@ -61,3 +62,47 @@ def test_survives_serialisation_and_averages_by_weight():
     copy = keras.losses.deserialize(keras.losses.serialize(criterion))
     expected = np.average(criterion.call(LABELS, LOGITS), weights=WEIGHTS)
     assert float(copy(LABELS, LOGITS, WEIGHTS)) == pytest.approx(expected, rel=1e-5)
+
+
+FREQUENCIES = np.array([0, 900, 400, 70, 30, 9, 5, 2, 1, 0, 0])
+
+
+def test_samples_hold_distinct_tokens_whose_weights_average_one():
+    sampler, total = CandidateSampler(FREQUENCIES, 5), np.zeros(11)
+    for number in range(DRAWS):
+        ids, weights = map(np.asarray, sampler.draw(number))
+        assert len(set(ids)) == 5
+        assert {1, 2} <= set(ids)
+        total[ids] += weights
+    np.testing.assert_allclose(total / DRAWS, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("size", "share", "sampled"),
+    [(8000, 0.375, 3000), (3000, 0.1, 2048), (2000, 0.1, None), (8000, 1, None)],
+)
+def test_small_vocabularies_are_not_sampled(size, share, sampled):
+    sampler = sampler_for(np.arange(size), share)
+    assert (sampler and len(sampler.draw(0).ids)) == sampled
+
+
+@pytest.mark.parametrize("number", [0, 17, 63])
+def test_sampled_form_equals_its_definition_and_leaves_other_rows_alone(number):
+    candidates = CandidateSampler(FREQUENCIES, 5).draw(number)
+    weights = np.zeros(11, "float32")
+    weights[candidates.ids] = candidates.weights
+    is_label = tf.one_hot(LABELS, 11)
+
+    def by_definition():
+        logits = tf.matmul(HIDDEN, MATRIX, transpose_b=True)
+        total = tf.reduce_sum(tf.exp(logits) * (is_label + (1 - is_label) * weights), axis=1)
+        wanted = 0.9 * is_label + 0.1 * weights / weights.sum()
+        return tf.math.log(total) - tf.reduce_sum(wanted * logits, axis=1)
+
+    criterion = LabelSmoothedCrossEntropy(0.1)
+    found = losses_and_gradients(lambda: criterion.fused(HIDDEN, MATRIX, LABELS, candidates).loss)
+    for one, wanted in zip(found, losses_and_gradients(by_definition), strict=True):
+        np.testing.assert_allclose(one, wanted, atol=1e-4)
+    untouched = sorted(set(np.flatnonzero(weights == 0)) - set(LABELS.numpy()))
+    assert untouched
+    assert not found[2].numpy()[untouched].any()

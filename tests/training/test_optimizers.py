@@ -40,3 +40,22 @@ def test_options_reach_keras():
 def test_wrong_names_are_refused(settings, words):
     with pytest.raises(UserError, match=words):
         build_optimizer(OptimizerConfig(**settings), 0.1, [])
+
+
+def test_without_bias_correction_adamw_follows_berts_formula():
+    variable = keras.Variable(np.ones((2, 2), "f"), name="kernel")
+    config = OptimizerConfig(name="adamw", bias_correction=False, beta_2=0.999, weight_decay=0.1)
+    optimizer = build_optimizer(config, 0.01, [variable])
+    expected, first, second = 1.0, 0.0, 0.0
+    for gradient in (0.5, -2.0, 1.0):
+        optimizer.apply([tf.fill([2, 2], gradient)], [variable])
+        first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+        expected -= 0.01 * (first / (second**0.5 + 1e-7) + 0.1 * expected)
+        np.testing.assert_allclose(variable.numpy(), expected, rtol=1e-5)
+
+
+def test_a_bias_for_each_head_is_no_matrix():
+    variable = keras.Variable(np.ones((2, 4), "f"), name="bias")
+    optimizer = build_optimizer(OptimizerConfig(name="adamw"), 0.2, [variable])
+    optimizer.apply([tf.zeros([2, 4])], [variable])
+    assert (variable.numpy() == 1).all()

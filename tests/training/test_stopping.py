@@ -28,7 +28,7 @@ class Scripted(KerasObjective):
         super().__init__("mse", ())
         self.scores = iter(scores)
 
-    def assess(self, model, check):
+    def assess(self, model, sums, check):
         score = next(self.scores)
         if isinstance(score, Exception):
             raise score

@@ -8,6 +8,8 @@ from kerasmt import LabelSmoothedCrossEntropy, ModelConfig, SequenceLoader, Trai
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.training import OptimizerConfig
 from kerasmt.decoding.engine import ModelEngine
+from kerasmt.training.candidates import CandidateSampler
+from kerasmt.training.objectives import TokenObjective
 from kerasmt.training.optimizers import build_optimizer
 from kerasmt.training.schedules import WarmupStableDecay
 from tests.training.toys import Recorder, assert_same_weights, settings
@@ -26,10 +28,11 @@ def sequences(count, seed=0):
     return [random.integers(4, TOKENS, random.integers(2, 7)).tolist() for _ in range(count)]
 
 
-def one_update(batches, **arguments):
+def one_update(batches, criterion=None, **arguments):
     model, recorder = transformer(), Recorder()
     config = settings(max_steps=1, micro_batch_tokens=arguments.pop("micro_batch_tokens", None))
-    parts = model, keras.optimizers.SGD(1.0), LabelSmoothedCrossEntropy(0.1), batches, batches
+    criterion = criterion or LabelSmoothedCrossEntropy(0.1)
+    parts = model, keras.optimizers.SGD(1.0), criterion, batches, batches
     result = Trainer(*parts, config=config, callbacks=[recorder], **arguments).train()
     return model, recorder.logs[0].metrics["loss"], result.validations[0]["loss"]
 
@@ -64,6 +67,20 @@ def test_packed_sliced_accumulated_and_padded_batches_make_the_same_update():
     ]:
         assert_same_weights(model, expected, 1e-5)
         assert losses == pytest.approx([loss, unsmoothed], rel=1e-4)
+
+
+def test_all_slices_of_an_update_share_one_sample_of_the_vocabulary():
+    batches = list(SequenceLoader.from_ids(sequences(30), sequences(30, 1), batch_tokens=400))
+    sampler = CandidateSampler(np.ones(TOKENS), 6)
+    objective = TokenObjective(LabelSmoothedCrossEntropy(0.1), sampler)
+    whole, loss, validation_loss = one_update(batches, objective)
+    sliced, *losses = one_update(batches, objective, micro_batch_tokens=130)
+    assert_same_weights(sliced, whole, 1e-5)
+    assert losses == pytest.approx([loss, validation_loss], rel=1e-4)
+    inputs, labels, weights = batches[0]
+    exact = LabelSmoothedCrossEntropy(0)(labels, whole(inputs), weights)
+    assert validation_loss == pytest.approx(float(exact), rel=1e-4)
+    assert loss != pytest.approx(one_update(batches)[1], rel=1e-4)
 
 
 @pytest.mark.slow

@@ -12,9 +12,8 @@ from kerasmt.config.base import validate
 from kerasmt.config.export import SEARCH_OPTIONS, ExportConfig, Format
 from kerasmt.data.vocabulary import Vocabulary
 from kerasmt.errors import UserError, import_extra
-from kerasmt.runs.folder import RunFolder
 from kerasmt.runs.locate import locate
-from kerasmt.runs.record import RunRecord
+from kerasmt.runs.stored import StoredRun
 
 if TYPE_CHECKING:
     from kerasmt.models.transformer import Transformer
@@ -41,7 +40,9 @@ def export_model(model: str | Path, output: str | Path, format: Format, **option
     folder = locate(config.model, config.checkpoint, config.average)
     if is_export(folder):
         raise UserError(f"{model} is an export already. Give the run's folder.")
-    defaults = RunRecord.read(RunFolder(folder)).config.decoding
+    defaults = StoredRun.open(
+        folder, config.checkpoint, config.average, "translation"
+    ).config.decoding
     if defaults.sample:
         logger.warning("The run samples by default, but its export will search with a beam.")
     changes = config.model_dump(include=set(SEARCH_OPTIONS), exclude_unset=True)

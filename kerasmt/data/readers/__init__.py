@@ -11,7 +11,7 @@ from kerasmt.data.files import plain_name
 from kerasmt.data.readers.base import Pair, Reading
 from kerasmt.errors import UserError
 
-__all__ = ["Pair", "Reading", "corpus_format", "read", "read_pairs"]
+__all__ = ["Pair", "Reading", "corpus_format", "log_notes", "read", "read_pairs"]
 
 logger = logging.getLogger("kerasmt")
 
@@ -49,6 +49,11 @@ def read_pairs(
     """
     reading = Reading(tuple(map(str, files)), options or ReadingConfig())
     yield from read(reading)
+    log_notes(reading)
+
+
+def log_notes(reading: Reading) -> None:
+    """Tell the user of a finished reading's choices, and of what it skipped."""
     if reading.notes:
         logger.info("%s: %s", reading.name, " ".join(reading.notes))
     for sentence in reading.warnings():

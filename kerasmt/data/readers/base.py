@@ -31,6 +31,8 @@ class Reading:
     files: tuple[str, ...]
     options: ReadingConfig
     languages: tuple[str, ...] = ()
+    labelled: bool = False
+    """Whether the two sides are a text and its label."""
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     _skipped: Counter[str] = field(default_factory=Counter)
@@ -40,6 +42,11 @@ class Reading:
     def name(self) -> str:
         """The file of a one-file corpus."""
         return self.files[0]
+
+    @property
+    def roles(self) -> tuple[str, str]:
+        """What the two sides are called."""
+        return ("text", "label") if self.labelled else ("source", "target")
 
     def skip(self, what: str, line: int) -> None:
         """Count something that gives no pair."""
@@ -64,9 +71,9 @@ class Reading:
 
     def pair(self, source: Any, target: Any, line: int) -> Pair | None:
         """The pair for two typed values, or None for a bad row. A missing value is empty text."""
-        texts = []
+        texts, kinds = [], (str, int, float, *[bool] * self.labelled)
         for value in (source, target):
-            if value is not None and type(value) not in (str, int, float):
+            if value is not None and type(value) not in kinds:
                 self.bad_row(line, f"{value!r:.60} is not text.")
                 return None
             # Data frames write a missing value as NaN, which alone differs from itself.

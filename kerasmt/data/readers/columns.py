@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kerasmt.data import languages
+from kerasmt.data.readers import label_columns
 from kerasmt.data.readers.base import Reading
 from kerasmt.errors import UserError
 
@@ -26,6 +27,8 @@ def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
     wanted = [column for column in reading.options.columns if not column.isdecimal()]
     if wanted:
         return {_plain(name) for name in wanted} <= {_plain(cell) for cell in cells}
+    if reading.labelled:
+        return label_columns.names_text_and_label(cells)
     meanings = {cell: meaning for cell in cells if (meaning := _meaning(cell, reading))}
     asked = {_plain(language) for language in reading.options.languages}
     return len(set(meanings.values())) >= 2 and any(
@@ -58,6 +61,8 @@ def choose_columns(
     """
     if reading.options.columns:
         source, target = given_columns(names, len(names), reading)
+    elif reading.labelled:
+        source, target = label_columns.named_columns(names, values, reading)
     else:
         source, target = _by_meaning(names, reading)
         for index in (source, target):
@@ -72,7 +77,8 @@ def choose_columns(
         reading.languages = tuple(
             languages.conventional("-".join(languages.subtags(name))) for name in found
         )
-    reading.notes.append(f"The source is {names[source]!r} and the target {names[target]!r}.")
+    first, second = reading.roles
+    reading.notes.append(f"The {first} is {names[source]!r} and the {second} {names[target]!r}.")
     return source, target
 
 

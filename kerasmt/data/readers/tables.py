@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from kerasmt.data.readers import label_columns
 from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.columns import (
     choose_columns,
@@ -64,8 +65,8 @@ def _find_layout(sample: list[Row], reading: Reading) -> tuple[_Layout, list[Row
         width = usual_width(sample)
         source, target = _unnamed_columns(sample, width, reading)
         reading.notes.append(
-            f"No header; of {width} columns, column {source + 1} is the source and "
-            f"column {target + 1} the target."
+            f"No header; of {width} columns, column {source + 1} is the {reading.roles[0]} and "
+            f"column {target + 1} the {reading.roles[1]}."
         )
         return _Layout(source, target, width, None), sample
     for line, _ in sample[:at]:
@@ -107,11 +108,14 @@ def _unnamed_columns(sample: list[Row], width: int, reading: Reading) -> tuple[i
     if width == 1:
         raise UserError(
             f"{reading.name} has only one column. Give two aligned files, or one file with a tab "
-            "between the sides. For another layout, see --corpus-format, --delimiter, --encoding."
+            f"between {' and '.join(reading.roles)}. For another layout, see --corpus-format, "
+            "--delimiter, --encoding."
         )
     if reading.options.columns:
         return given_columns((), width, reading)
     rows = [_texts(cells) for _, cells in sample if len(cells) >= width]
+    if reading.labelled:
+        return label_columns.unnamed_columns(rows, sample[0][0], reading)
     used = [index for index in range(width) if any(row[index] for row in rows)]
     source, target, *others = used if len(used) > 1 else (0, 1)
     for index in (source, target) if others else ():

@@ -1,0 +1,58 @@
+"""Continue text with a language model."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from kerasmt.config.base import validate
+from kerasmt.config.generation import GenerationConfig
+from kerasmt.data.running_text import checked_ids
+from kerasmt.data.text import TextTokenizer
+from kerasmt.errors import UserError
+from kerasmt.runs.stored import StoredRun
+
+if TYPE_CHECKING:
+    from kerasmt.models.gpt import GPT
+
+
+class TextGenerator:
+    """A language model, ready to use.
+
+    The methods take `max_tokens`, `temperature`, `top_k`, `top_p` and `seed`, as
+    `kerasmt generate` does. They return the continuation without the prompt.
+    """
+
+    def __init__(self, model: "GPT", tokenizer: TextTokenizer | None = None) -> None:
+        from kerasmt.tasks.language_model import Writer
+
+        self.model, self.tokenizer = model, tokenizer
+        self._writer = Writer(model, tokenizer)
+
+    @classmethod
+    def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
+        """Load a run, from a folder or a URL. The arguments are those of `Translator.load`."""
+        run = StoredRun.open(model, checkpoint, average, "lm")
+
+        from kerasmt.tasks.language_model import load
+
+        return cls(*load(run))
+
+    def generate(self, prompt: str = "", **options: Any) -> str:
+        """The text after a prompt. An empty one stands for the start of a line."""
+        return "".join(self.stream(prompt, **options))
+
+    def stream(self, prompt: str = "", **options: Any) -> Iterator[str]:
+        """The same text, piece by piece as it is drawn."""
+        if not isinstance(prompt, str):
+            raise UserError("The prompt should be one string. For ids, call generate_ids.")
+        return self._writer.stream(prompt, validate(GenerationConfig, options))
+
+    def generate_ids(self, prompt: Sequence[int] | np.ndarray, **options: Any) -> list[int]:
+        """The ids after at least one id."""
+        ids = checked_ids(np.asarray(prompt), "The prompt")
+        if ids.max() >= self.model.vocabulary_size:
+            raise UserError(f"The model's ids end at {self.model.vocabulary_size - 1}.")
+        config = validate(GenerationConfig, options)
+        return list(self._writer.continuer.tokens(ids.tolist(), config))

@@ -1,0 +1,109 @@
+"""`kerasmt predict MODEL`: a label, or a score and tags, for each line on stdin."""
+
+import functools
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from kerasmt.api.predictors import Classifier, QualityEstimator
+from kerasmt.api.streaming import as_available, input_lines, print_groups
+from kerasmt.cli.command import run_command
+from kerasmt.cli.estimates import coloured_line, plain_line
+from kerasmt.cli.flags import parse_flags
+from kerasmt.config.base import validate
+from kerasmt.config.data import Encoding, Files, ReadingConfig
+from kerasmt.config.decoding import WeightsChoice
+from kerasmt.data.readers import read_pairs
+from kerasmt.errors import UserError
+from kerasmt.reporting.terminal import shows_colour
+from kerasmt.runs.stored import StoredRun
+
+logger = logging.getLogger("kerasmt")
+_LINES_AT_ONCE = 1024
+Pair = tuple[str, str]
+
+
+class PredictConfig(WeightsChoice):
+    """Label texts, or judge translations: one tab-separated line for each line of input.
+
+    A classifier reads a text and prints its label and probability. A quality estimator reads a
+    source, a tab and a translation, and prints the score, the translation's tags and the source's.
+    """
+
+    input: Files = Field(("-",), min_length=1, json_schema_extra={"metavar": "FILE"})
+    """The file to read; - is stdin. A quality estimator also takes two aligned files."""
+    encoding: Encoding = "utf-8"
+    """The input's encoding. The output is UTF-8."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = parse_flags(PredictConfig, arguments, "predict", positional=("model",))
+    config = validate(PredictConfig, given)
+    run = StoredRun.open(
+        config.model, config.checkpoint, config.average, "classification", "quality"
+    )
+    if run.config.task == "quality":
+        pairs, estimator = _pairs(config), QualityEstimator(run)
+        _answer(
+            pairs,
+            functools.partial(_judge, estimator),
+            config,
+            "a source, a tab and its translation",
+        )
+        estimator._encoder.warn()
+    elif len(config.input) == 1:
+        lines, classifier = input_lines(config.input[0], config.encoding), Classifier(run)
+        _answer(lines, functools.partial(_classify, classifier), config, "a text")
+        classifier._encoder.warn()
+    else:
+        raise UserError("A classifier reads one --input file, with a text on each line.")
+
+
+def _answer(
+    items: Iterator[Any], answer: Callable[[list], list[str]], config: PredictConfig, what: str
+) -> None:
+    if config.input == ("-",) and sys.stdin.isatty():
+        logger.info("Type %s, and press Enter. Ctrl-D ends.", what)
+    print_groups(map(answer, as_available(items, _LINES_AT_ONCE)))
+
+
+def _classify(classifier: Classifier, lines: list[str]) -> list[str]:
+    return [
+        f"{found.label}\t{found.probability:.4f}" if line.strip() else ""
+        for line, found in zip(lines, classifier._predict(lines), strict=True)
+    ]
+
+
+def _judge(estimator: QualityEstimator, pairs: list[Pair]) -> list[str]:
+    show = coloured_line if shows_colour(sys.stdout) else plain_line
+    return [
+        show(estimate, *pair) if "".join(pair).strip() else ""
+        for pair, estimate in zip(pairs, estimator._predict(pairs), strict=True)
+    ]
+
+
+def _pairs(config: PredictConfig) -> Iterator[Pair]:
+    if len(config.input) == 2:
+        # All at once, so that files of unequal length are refused before anything is printed.
+        pairs = list(read_pairs(config.input, ReadingConfig(encoding=config.encoding)))
+        return ((pair.source, pair.target) for pair in pairs)
+    name = "stdin" if config.input[0] == "-" else config.input[0]
+    lines = input_lines(config.input[0], config.encoding)
+    return (_split(line, f"{name}, line {number}") for number, line in enumerate(lines, 1))
+
+
+def _split(line: str, where: str) -> Pair:
+    source, *others = line.split("\t")
+    if (line.strip() and not others) or "".join(others[1:]).strip():
+        raise UserError(
+            f"{where}: there are {len(others)} tabs. Give a source, one tab and its translation, "
+            "or --input with two aligned files."
+        )
+    return source, "".join(others[:1])
+
+
+if __name__ == "__main__":
+    run_command(main, sys.argv[1:])

@@ -1,0 +1,135 @@
+"""Classification: one label for each text."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from kerasmt.config.data import ReadingConfig
+from kerasmt.config.run import TrainConfig
+from kerasmt.data.examples import ExampleLoader, hold_out
+from kerasmt.data.labels import Labels, TextEncoder, read_labelled
+from kerasmt.data.lexicon import Lexicon, load_lexicon
+from kerasmt.models.heads import TextModel
+from kerasmt.runs.stored import StoredRun
+from kerasmt.tasks.agreement import confusion_table, macro_f1
+from kerasmt.tasks.body import BodyObjective, BodyTask, build_body
+from kerasmt.training.measuring import Meter
+from kerasmt.training.objectives import Assessment, Batch, Objective, Tensors
+from kerasmt.training.weights import load_into
+
+_LABELS_NAMED = 10
+
+
+class LoadedClassifier(NamedTuple):
+    model: TextModel
+    encoder: TextEncoder
+    labels: Labels
+
+
+class ClassificationTask(BodyTask):
+    own_body = "encoder"
+
+    def prepare(self, saved: Path | None, start: Path | None) -> None:
+        config, name = self.config, self.config.train[-1]
+        train = read_labelled(config.train, config)
+        self._labels = Labels.load(saved) if saved else Labels.found_in(train, name)
+        if config.valid:
+            valid, valid_name = read_labelled(config.valid, config), config.valid[-1]
+        else:
+            (train, valid), valid_name = hold_out(train, config.hold_out, name), name
+        self.lexicon = self.find_lexicon(saved, start, [one.text for one in train], [])
+        encoder = TextEncoder(self.lexicon, config.max_length)
+        examples = encoder.encode_labelled(train, self._labels, name)
+        cut = encoder.cut
+        self.make_loaders(examples, encoder.encode_labelled(valid, self._labels, valid_name))
+        counts = Counter(self._labels.names[one["label"]] for one in examples)
+        listed = ", ".join(f"{label} {n:,}" for label, n in counts.most_common(_LABELS_NAMED))
+        self.summary = (
+            f"{config.train[0]}: {len(train):,} texts; {cut:,} are cut to {encoder.limit} tokens\n"
+            f"{len(self._labels.names)} labels: {listed}{', ...' * (len(counts) > _LABELS_NAMED)}\n"
+            f"Validation: {len(valid):,} texts{'' if config.valid else ', held out'}; "
+            f"{encoder.cut - cut:,} are cut"
+        )
+
+    def save_tokenizer(self, folder: Path) -> None:
+        self.lexicon.save(folder)
+        self._labels.save(folder)
+
+    def build(self, dtype: str) -> tuple[keras.Model, Objective]:
+        model = _new_model(self.lexicon, self._labels, self.config, dtype)
+        return model, ClassificationObjective(self._labels)
+
+    def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+        """Other labels need a new head."""
+        other = load(run)
+        if other.labels.names == self._labels.names:
+            return model.weights, other.model.weights
+        return model.body.weights, other.model.body.weights
+
+
+class ClassificationObjective(BodyObjective):
+    """Cross-entropy for each text. A validation also sums up the confusion matrix."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._names = labels.names
+
+    def loss(
+        self, model: keras.Model, batch: Batch, counts: Tensors, training: bool
+    ) -> tuple[tf.Tensor, Tensors]:
+        logits, labels = model.read(batch, training)["text"], batch["label"]
+        real = tf.cast(batch["mask"][:, 0], tf.float32)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        predicted = tf.argmax(logits, axis=1, output_type=tf.int32)
+        sums = {
+            "loss": tf.reduce_sum(real * losses),
+            "correct": tf.reduce_sum(real * tf.cast(predicted == labels, tf.float32)),
+        }
+        if not training:
+            cells = tf.stack([labels, predicted], axis=1)
+            sums["confusion"] = tf.scatter_nd(cells, real, [len(self._names)] * 2)
+        return sums["loss"] / counts["examples"], sums
+
+    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        examples = float(sums["examples"]) or math.nan
+        figures = {
+            "loss": float(sums["loss"] / examples),
+            "accuracy": float(sums["correct"] / examples),
+        }
+        return figures | ({"macro_f1": macro_f1(sums["confusion"])} if "confusion" in sums else {})
+
+    def assess(
+        self, model: keras.Model, sums: Mapping[str, Any], check: Callable[[], None]
+    ) -> Assessment:
+        return Assessment(texts={"confusion": confusion_table(sums["confusion"], self._names)})
+
+
+def load(run: StoredRun) -> LoadedClassifier:
+    lexicon, labels = load_lexicon(run.tokenizer_folder), Labels.load(run.tokenizer_folder)
+    model = _new_model(lexicon, labels, run.config, "float32")
+    load_into(model, run.folder, run.steps)
+    return LoadedClassifier(model, TextEncoder(lexicon, run.config.max_length), labels)
+
+
+def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    texts = read_labelled(files, reading)
+    model, encoder, labels = load(run)
+    loader = ExampleLoader(
+        encoder.encode_labelled(texts, labels, files[-1]), run.config.batch_tokens
+    )
+    objective = ClassificationObjective(labels)
+    sums = Meter(model, objective).sums(loader)
+    return objective.summarize(sums) | {
+        "texts": len(texts),
+        "cut": encoder.cut,
+        "labels": list(labels.names),
+        "confusion": sums["confusion"].astype(int).tolist(),
+    }
+
+
+def _new_model(lexicon: Lexicon, labels: Labels, config: TrainConfig, dtype: str) -> TextModel:
+    return TextModel(build_body(lexicon, config, dtype), len(labels.names), name="classifier")

@@ -1,0 +1,167 @@
+"""Language modelling: a GPT on windows of running text."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from kerasmt.config.data import ReadingConfig
+from kerasmt.config.generation import GenerationConfig
+from kerasmt.config.run import TrainConfig
+from kerasmt.data.learning import own_tokenizers
+from kerasmt.data.lexicon import read_description, write_description
+from kerasmt.data.running_text import Content, RunningText, read_content
+from kerasmt.data.text import LINE_BREAK, TextTokenizer
+from kerasmt.data.tokens import BEGIN, PAD, UNKNOWN
+from kerasmt.data.windows import RandomWindows, TiledWindows
+from kerasmt.decoding.generation import Continuer
+from kerasmt.errors import UserError
+from kerasmt.models.gpt import GPT
+from kerasmt.runs.folder import TOKENIZER
+from kerasmt.runs.stored import StoredRun
+from kerasmt.tasks.base import Task
+from kerasmt.training.callbacks import EmbeddingTable
+from kerasmt.training.candidates import sampler_for
+from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.measuring import Meter, mean_token_metrics
+from kerasmt.training.objectives import Assessment, Objective, TokenObjective
+from kerasmt.training.weights import load_into
+
+_DESCRIPTION = "tokens.json"
+
+
+class Writer:
+    """Continues text, or ids if the model has no tokenizer."""
+
+    def __init__(self, model: GPT, tokenizer: TextTokenizer | None) -> None:
+        self._tokenizer = tokenizer
+        self.continuer = Continuer(model, () if tokenizer is None else (PAD, UNKNOWN, BEGIN))
+
+    def stream(self, prompt: str, config: GenerationConfig) -> Iterator[str]:
+        if self._tokenizer is None:
+            raise UserError(
+                "This model was trained on token ids, so it has no tokenizer. "
+                "In Python, call TextGenerator.generate_ids."
+            )
+        ids = [LINE_BREAK, *self._tokenizer.encode(prompt).tolist()]
+        return self._tokenizer.stream(self.continuer.tokens(ids, config), after=ids)
+
+
+class LanguageModelTask(Task):
+    def prepare(self, saved: Path | None, start: Path | None) -> None:
+        config, name = self.config, self.config.train[0]
+        train, valid = self._read_parts()
+        if folder := saved or (start and start / TOKENIZER):
+            self.tokenizer, self._size = _load_tokens(folder)
+        elif isinstance(train, str):
+            self.tokenizer = self._new_tokenizer(train)
+            self._size = len(self.tokenizer)
+        else:
+            highest = max(int(p.max(initial=1)) for p in (train, valid) if not isinstance(p, str))
+            self.tokenizer, self._size = None, config.lm.vocabulary_size or highest + 1
+        valid_name = config.valid[0] if config.valid else f"The end of {name}"
+        self.train = RunningText.of(train, self.tokenizer, self._size, name)
+        self.valid = RunningText.of(valid, self.tokenizer, self._size, valid_name)
+        self._frequencies = self.train.frequencies(self._size)
+        self.train_loader = RandomWindows(self.train.ids, *_shape(config), config.seed)
+        self.valid_loader = TiledWindows(self.valid.ids, *_shape(config), config.lm.eval_batches)
+        read = "all of them" if self.valid_loader.is_whole else f"{config.lm.eval_batches} batches"
+        self.summary = (
+            f"{name}: {self.train.tokens:,} tokens, of a vocabulary of {self._size:,}\n"
+            f"Validation: {self.valid.tokens:,} tokens; each evaluation reads {read}"
+        )
+
+    def save_tokenizer(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        has_text = self.tokenizer is not None
+        write_description(folder / _DESCRIPTION, {"size": self._size, "has_text": has_text})
+        if self.tokenizer is not None:
+            self.tokenizer.save(folder)
+
+    def build(self, dtype: str) -> tuple[keras.Model, Objective]:
+        config = self.config
+        model = GPT(self._size, config.lm.block_size, config.model, dtype=dtype)
+        criterion = LabelSmoothedCrossEntropy(config.loss.smoothing, config.loss.kl_divergence)
+        sampler = sampler_for(self._frequencies, config.loss.sampled_share)
+        return model, _LanguageModelObjective(self, model, criterion, sampler)
+
+    def embeddings(self, model: GPT) -> list[EmbeddingTable]:
+        pieces = self.tokenizer.pieces if self.tokenizer else list(map(str, range(self._size)))
+        return [
+            EmbeddingTable("tokens", model.embedding.matrix, pieces, self._frequencies.tolist())
+        ]
+
+    def _read_parts(self) -> tuple[Content, Content]:
+        config = self.config
+        whole = read_content(config.train, config.encoding)
+        if config.valid:
+            return whole, read_content(config.valid, config.encoding)
+        boundary = int((1 - config.lm.valid_share) * len(whole))
+        return whole[:boundary], whole[boundary:]
+
+    def _new_tokenizer(self, text: str) -> TextTokenizer:
+        config = self.config
+        if config.lm.vocabulary_size:
+            raise UserError("--lm.vocabulary-size is for ids. Use --tokenizer.vocabulary-size.")
+        if config.tokenizer.files:
+            return TextTokenizer(own_tokenizers(config.tokenizer.files[:1], nfc=config.nfc))
+        return TextTokenizer.learn(text, config.tokenizer, config.nfc)
+
+
+class _LanguageModelObjective(TokenObjective):
+    def __init__(self, task: LanguageModelTask, model: GPT, *loss: Any) -> None:
+        super().__init__(*loss)
+        self._task, self._settings = task, task.config.lm
+        self._meter, self._writer = Meter(model, self), Writer(model, task.tokenizer)
+
+    def assess(
+        self, model: keras.Model, sums: Mapping[str, Any], check: Callable[[], None]
+    ) -> Assessment:
+        """The training text is measured as the validation text is, so that the two compare."""
+        task, settings = self._task, self._settings
+        windows = TiledWindows(task.train.ids, *_shape(task.config), settings.eval_batches)
+        figures = _bits(self.summarize(sums)["loss"], task.valid)
+        figures["train_loss"] = self.summarize(self._meter.sums(windows, check))["loss"]
+        if task.tokenizer is None:
+            return Assessment(figures)
+        sample = "".join(self._writer.stream(settings.prompt, GenerationConfig()))
+        return Assessment(figures, texts={"sample": settings.prompt + sample})
+
+
+def load(run: StoredRun) -> tuple[GPT, TextTokenizer | None]:
+    """A run's model, and its tokenizer unless it was trained on ids."""
+    tokenizer, size = _load_tokens(run.tokenizer_folder)
+    model = GPT(size, run.config.lm.block_size, run.config.model, dtype="float32")
+    load_into(model, run.folder, run.steps)
+    return model, tokenizer
+
+
+def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    """The figures of all of a text."""
+    content = read_content(files, reading.encoding)
+    model, tokenizer = load(run)
+    text = RunningText.of(content, tokenizer, model.vocabulary_size, files[0])
+    figures = mean_token_metrics(model, TiledWindows(text.ids, *_shape(run.config), None))
+    return figures | _bits(figures["loss"], text) | {"tokens": text.tokens}
+
+
+def has_tokenizer(run: StoredRun) -> bool:
+    return read_description(run.tokenizer_folder / _DESCRIPTION)["has_text"]
+
+
+def _load_tokens(folder: Path) -> tuple[TextTokenizer | None, int]:
+    facts = read_description(folder / _DESCRIPTION)
+    return TextTokenizer.load(folder) if facts["has_text"] else None, facts["size"]
+
+
+def _shape(config: TrainConfig) -> tuple[int, int]:
+    """The width and the rows of a batch."""
+    return config.lm.block_size, max(1, config.batch_tokens // config.lm.block_size)
+
+
+def _bits(loss: float, text: RunningText) -> dict[str, float]:
+    if text.characters is None:
+        return {}
+    return {"bits_per_character": loss / math.log(2) * text.tokens / text.characters}

@@ -1,0 +1,151 @@
+"""Quality estimation: judging a machine translation without a reference."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import keras
+
+from kerasmt.config.data import ReadingConfig
+from kerasmt.config.run import TrainConfig
+from kerasmt.data.examples import ExampleLoader, hold_out
+from kerasmt.data.files import fingerprint
+from kerasmt.data.judgements import TAG_KINDS, Judgement, find_files, read_judgements
+from kerasmt.data.lexicon import Lexicon, load_lexicon
+from kerasmt.data.pair_examples import Annotations, PairEncoder
+from kerasmt.errors import UserError
+from kerasmt.models.heads import TextModel
+from kerasmt.runs.stored import StoredRun
+from kerasmt.tasks.body import BodyTask, build_body
+from kerasmt.tasks.quality_objective import PREFIXES, QualityObjective
+from kerasmt.training.measuring import Meter
+from kerasmt.training.objectives import Objective
+from kerasmt.training.weights import load_into
+
+logger = logging.getLogger("kerasmt")
+_UNTUNED_THRESHOLD = 0.5
+
+
+class LoadedEstimator(NamedTuple):
+    model: TextModel
+    encoder: PairEncoder
+    annotations: Annotations
+    thresholds: dict[str, float]
+
+
+class QualityTask(BodyTask):
+    own_body = "translator"
+
+    def fingerprints(self) -> dict[str, str]:
+        corpora = zip(("train", "valid"), self._files(), strict=True)
+        roles = {f"{part}.{role}": file for part, files in corpora for role, file in files.items()}
+        roles |= {f"tokenizer.{n}": file for n, file in enumerate(self.config.tokenizer.files, 1)}
+        return {role: fingerprint(file) for role, file in roles.items()}
+
+    def prepare(self, saved: Path | None, start: Path | None) -> None:
+        config, (files, valid_files) = self.config, self._files()
+        train = read_judgements(files, config.encoding)
+        if valid_files:
+            self._valid = read_judgements(valid_files, config.encoding)
+        else:
+            train, self._valid = hold_out(train, config.hold_out, files["mt"])
+        self._taught = (
+            Annotations.load(saved) if saved else Annotations.found_in(train, list(files))
+        )
+        self._check_figures(_measurable(self._taught, self._valid[0], (valid_files or files)["mt"]))
+        if not (saved or start):
+            logger.warning("From scratch, an estimator learns little. See --init-from.")
+        sources, translations = (
+            [" ".join(getattr(one, side)) for one in train] for side in ("source", "translation")
+        )
+        self.lexicon = self.find_lexicon(saved, start, sources, translations)
+        encoder = PairEncoder(self.lexicon, config.max_length, self._taught)
+        self.make_loaders(encoder.encode(train), encoder.encode(self._valid))
+        encoder.warn()
+        learned = [f"the score in .{self._taught.score}"] if self._taught.score else []
+        learned += [f"{kind} tags" for kind in self._taught.tag_kinds]
+        self.summary = (
+            f"{files['mt']}: {len(train):,} translations, with {', '.join(learned)}\n"
+            f"Validation: {len(self._valid):,} translations{'' if valid_files else ', held out'}"
+        )
+
+    def save_tokenizer(self, folder: Path) -> None:
+        self.lexicon.save(folder)
+        self._taught.save(folder)
+
+    def build(self, dtype: str) -> tuple[keras.Model, Objective]:
+        objective = QualityObjective(self._taught, self._valid, self.config.quality.bad_weight)
+        return _new_model(self.lexicon, self.config, dtype), objective
+
+    def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+        return model.weights, load(run).model.weights
+
+    def _files(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The validation corpus must have the same kind of score as the training corpus."""
+        config = self.config
+        train = find_files(config.train, config.quality.score)
+        score = next((role for role in ("da_z", "hter") if role in train), "none")
+        return train, find_files(config.valid, score) if config.valid else {}
+
+    def _check_figures(self, available: Sequence[str]) -> None:
+        if self.config.best_metric not in available:
+            raise UserError(
+                f"--best-metric is {self.config.best_metric}, but this data gives only "
+                f"{', '.join(available)}."
+            )
+
+
+def load(run: StoredRun) -> LoadedEstimator:
+    lexicon, annotations = (
+        load_lexicon(run.tokenizer_folder),
+        Annotations.load(run.tokenizer_folder),
+    )
+    model = _new_model(lexicon, run.config, "float32")
+    load_into(model, run.folder, run.steps)
+    encoder = PairEncoder(lexicon, run.config.max_length, annotations)
+    return LoadedEstimator(model, encoder, annotations, _thresholds(run))
+
+
+def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    """The figures at the model's own thresholds, which a test set must not move."""
+    taught = Annotations.load(run.tokenizer_folder)
+    found = find_files(files, taught.score or "none", score_needed=not taught.tag_kinds)
+    judgements = read_judgements(found, reading.encoding)
+    _measurable(taught, judgements[0], found["mt"])
+    model, encoder, _, thresholds = load(run)
+    objective = QualityObjective(taught, judgements, run.config.quality.bad_weight, thresholds)
+    loader = ExampleLoader(encoder.encode(judgements), run.config.batch_tokens)
+    figures = objective.summarize(Meter(model, objective).sums(loader))
+    return figures | {"translations": len(judgements), "cut": encoder.cut}
+
+
+def _new_model(lexicon: Lexicon, config: TrainConfig, dtype: str) -> TextModel:
+    return TextModel(build_body(lexicon, config, dtype), 1, len(TAG_KINDS), name="estimator")
+
+
+def _measurable(taught: Annotations, example: Judgement, name: str) -> list[str]:
+    """The figures that a corpus with such judgements gives."""
+    figures = ["pearson", "spearman", "rmse"] if taught.score and example.score is not None else []
+    kinds = [kind for kind in taught.tag_kinds if kind in example.tags]
+    figures += [PREFIXES[kind] + figure for kind in kinds for figure in ("mcc", "f1_product")]
+    if not figures:
+        raise UserError(f"{name} has none of the kinds of judgement that the training data has.")
+    return ["loss", "mean_correlation", *figures]
+
+
+def _thresholds(run: StoredRun) -> dict[str, float]:
+    """Those of each checkpoint's last validation; the mean of them where weights are averaged."""
+    try:
+        histories = [run.folder.read_state(step)["validations"] for step in run.steps]
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"A checkpoint in {run.folder.path} is damaged ({error}). "
+            "Choose another with --checkpoint."
+        ) from None
+    last: list[dict[str, float]] = [history[-1] if history else {} for history in histories]
+    return {
+        kind: fmean(figures.get(f"{prefix}threshold", _UNTUNED_THRESHOLD) for figures in last)
+        for kind, prefix in PREFIXES.items()
+    }

@@ -1,0 +1,52 @@
+"""Samples of the vocabulary, whose weighted sum stands in for the softmax's normaliser."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+DRAWS = 64
+# Below this many tokens the output layer is cheap, and a sample would only add noise.
+FEWEST_CANDIDATES = 2048
+
+
+class Candidates(NamedTuple):
+    """Distinct token ids, each weighted by one over its chance of being drawn: [candidates]."""
+
+    ids: tf.Tensor
+    weights: tf.Tensor
+
+
+class CandidateSampler:
+    """`DRAWS` fixed samples of `size` tokens. Over all of them, each token's weights average 1.
+
+    A token's chance grows with its frequency, so common tokens are in every sample.
+    """
+
+    def __init__(self, frequencies: np.ndarray, size: int) -> None:
+        appearances = _appearances(frequencies, size)
+        # A token's slots are adjacent and at most DRAWS, so no draw gets two of them.
+        slots = np.repeat(np.arange(len(frequencies), dtype=np.int32), appearances)
+        self._ids = slots.reshape(size, DRAWS).T
+        self._weights = (DRAWS / appearances).astype(np.float32)
+
+    def draw(self, number: tf.Tensor) -> Candidates:
+        """The sample that any whole number picks."""
+        ids = tf.gather(self._ids, tf.cast(number, tf.int32) % DRAWS)
+        return Candidates(ids, tf.gather(self._weights, ids))
+
+
+def sampler_for(frequencies: np.ndarray, share: float) -> CandidateSampler | None:
+    """A sampler of this share of the vocabulary, or None if that is all of it."""
+    size = max(round(share * len(frequencies)), FEWEST_CANDIDATES)
+    return CandidateSampler(frequencies, size) if size < len(frequencies) else None
+
+
+def _appearances(frequencies: np.ndarray, size: int) -> np.ndarray:
+    """How many draws hold each token: from 1 to DRAWS, and `size` * DRAWS in all.
+
+    Beyond each token's first, the slots go to the highest quotients, as seats do under D'Hondt.
+    """
+    quotients = (frequencies[:, None] + 1.0) / np.arange(2, DRAWS + 1)
+    won = np.argsort(-quotients, axis=None, kind="stable")[: size * DRAWS - len(frequencies)]
+    return 1 + np.bincount(won // (DRAWS - 1), minlength=len(frequencies))

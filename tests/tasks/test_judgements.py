@@ -1,0 +1,90 @@
+"""Reading the WMT layout."""
+
+import gzip
+
+import pytest
+
+from kerasmt import UserError
+from kerasmt.data.judgements import Judgement, find_files, read_judgements
+from tests.tasks.samples import write_judged
+
+FILES = {
+    "src": ["ein Hund", "ja"],
+    "mt": ["a cat here", "yes"],
+    "tags": ["OK OK OK BAD BAD OK OK", "OK OK BAD"],
+    "source_tags": ["OK BAD", "OK"],
+    "hter": ["0.5", "0"],
+    "da_z": ["-1.25", "0.75"],
+}
+FIRST_TAGS = {
+    "target": [False, True, False],
+    "gap": [False, False, True, False],
+    "source": [False, True],
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(files, given=("dev",), score="auto"):
+        write_judged(tmp_path / "dev", files)
+        found = find_files([str(tmp_path / name) for name in given], score)
+        return read_judgements(found, "utf-8")
+
+    return read
+
+
+@pytest.mark.parametrize("given", [["dev"], ["dev.mt"], ["dev.src"], ["dev.src", "dev.mt"]])
+def test_any_name_of_the_corpus_finds_all_its_files(read, given):
+    first, second = read(FILES, given)
+    assert first == Judgement(["ein", "Hund"], ["a", "cat", "here"], -1.25, FIRST_TAGS)
+    assert second.tags["gap"] == [False, True]
+
+
+def test_the_score_can_be_chosen_and_any_file_be_missing(read, tmp_path):
+    assert [one.score for one in read(FILES, score="hter")] == [0.5, 0]
+    assert read(FILES, score="none")[0].score is None
+    for suffix in ("da_z", "tags", "source_tags"):
+        (tmp_path / f"dev.{suffix}").unlink()
+    assert read({})[0] == Judgement(["ein", "Hund"], ["a", "cat", "here"], 0.5)
+    with pytest.raises(UserError, match=r"no .*dev\.da_z"):
+        read({}, score="da_z")
+    (tmp_path / "dev.hter").unlink()
+    with pytest.raises(UserError, match=r"No judgements lie beside .*dev\.tags"):
+        read({})
+
+
+def test_resaved_files_give_the_same_judgements(read, tmp_path):
+    clean = read(FILES)
+    (tmp_path / "dev.source_tags").unlink()
+    (tmp_path / "dev.SOURCE_TAGS.gz").write_bytes(gzip.compress(b"0\t1\r\n0"))
+    resaved = {
+        "src": ["\ufeffein  Hund \r", "ja\r", "", ""],
+        "tags": [line.lower() for line in FILES["tags"]],
+        "da_z": ["-1,25", " 7.5E-1", ""],
+    }
+    assert read(resaved) == clean
+
+
+def test_tags_without_gaps_are_recognised(read):
+    tags = read(FILES | {"tags": ["OK BAD OK", "OK"]})[0].tags
+    assert tags == {"target": FIRST_TAGS["target"], "source": FIRST_TAGS["source"]}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"tags": [FILES["tags"][0], "OK OK"]}, r"dev\.tags, line 2: there are 2 tags.* needs 3"),
+        ({"source_tags": ["OK", "OK"]}, r"dev\.source_tags, line 1: there are 1 tags.* needs 2"),
+        ({"source_tags": ["OK,BAD", "OK"]}, "line 1: 'OK,BAD' is no tag"),
+        ({"da_z": ["1", "nan"]}, r"dev\.da_z, line 2: 'nan' is not a score"),
+        ({"da_z": ["1"]}, r"same number of lines.*dev\.da_z has 1"),
+    ],
+)
+def test_a_misfit_is_refused_with_its_line(read, change, words):
+    with pytest.raises(UserError, match=words):
+        read(FILES | change)
+
+
+def test_swapped_sides_are_refused(read):
+    with pytest.raises(UserError, match="source's file first"):
+        read(FILES, ["dev.mt", "dev.src"])
