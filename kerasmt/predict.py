@@ -1,6 +1,5 @@
 """`kerasmt predict MODEL`: a label, or a score and tags, for each line on stdin."""
 
-import functools
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +23,8 @@ from kerasmt.runs.stored import StoredRun
 logger = logging.getLogger("kerasmt")
 _LINES_AT_ONCE = 1024
 Pair = tuple[str, str]
+Answer = tuple[str, bool]
+"""A line to print, and whether its input was cut."""
 
 
 class PredictConfig(WeightsChoice):
@@ -46,43 +47,53 @@ def main(arguments: Sequence[str]) -> None:
         config.model, config.checkpoint, config.average, "classification", "quality"
     )
     if run.config.task == "quality":
-        pairs, estimator = _pairs(config), QualityEstimator(run)
-        _answer(
-            pairs,
-            functools.partial(_judge, estimator),
-            config,
-            "a source, a tab and its translation",
-        )
-        estimator._encoder.warn()
-    elif len(config.input) == 1:
-        lines, classifier = input_lines(config.input[0], config.encoding), Classifier(run)
-        _answer(lines, functools.partial(_classify, classifier), config, "a text")
-        classifier._encoder.warn()
+        _judge(run, config)
     else:
+        _classify(run, config)
+
+
+def _classify(run: StoredRun, config: PredictConfig) -> None:
+    if len(config.input) != 1:
         raise UserError("A classifier reads one --input file, with a text on each line.")
+    lines, classifier = input_lines(config.input[0], config.encoding), Classifier(run)
+
+    def answer(group: list[str]) -> Iterator[Answer]:
+        for line, found in zip(group, classifier.predict(group), strict=True):
+            yield f"{found.label}\t{found.probability:.4f}" if line.strip() else "", found.cut
+
+    _print_answers(lines, answer, config, "a text")
 
 
-def _answer(
-    items: Iterator[Any], answer: Callable[[list], list[str]], config: PredictConfig, what: str
+def _judge(run: StoredRun, config: PredictConfig) -> None:
+    pairs, estimator = _pairs(config), QualityEstimator(run)
+    show = coloured_line if shows_colour(sys.stdout) else plain_line
+
+    def answer(group: list[Pair]) -> Iterator[Answer]:
+        for pair, found in zip(group, estimator.predict(*zip(*group, strict=True)), strict=True):
+            yield show(found, *pair) if "".join(pair).strip() else "", found.cut
+
+    _print_answers(pairs, answer, config, "a source, a tab and its translation")
+
+
+def _print_answers(
+    items: Iterator[Any],
+    answer: Callable[[list], Iterator[Answer]],
+    config: PredictConfig,
+    what: str,
 ) -> None:
+    cut = 0
+
+    def lines_for(group: list) -> list[str]:
+        nonlocal cut
+        lines, were_cut = zip(*answer(group), strict=True)
+        cut += sum(were_cut)
+        return list(lines)
+
     if config.input == ("-",) and sys.stdin.isatty():
         logger.info("Type %s, and press Enter. Ctrl-D ends.", what)
-    print_groups(map(answer, as_available(items, _LINES_AT_ONCE)))
-
-
-def _classify(classifier: Classifier, lines: list[str]) -> list[str]:
-    return [
-        f"{found.label}\t{found.probability:.4f}" if line.strip() else ""
-        for line, found in zip(lines, classifier._predict(lines), strict=True)
-    ]
-
-
-def _judge(estimator: QualityEstimator, pairs: list[Pair]) -> list[str]:
-    show = coloured_line if shows_colour(sys.stdout) else plain_line
-    return [
-        show(estimate, *pair) if "".join(pair).strip() else ""
-        for pair, estimate in zip(pairs, estimator._predict(pairs), strict=True)
-    ]
+    print_groups(map(lines_for, as_available(items, _LINES_AT_ONCE)))
+    if cut:
+        logger.warning("Lines that were too long for the model, and were cut: %d.", cut)
 
 
 def _pairs(config: PredictConfig) -> Iterator[Pair]:

@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from kerasmt.api.translator import checked_texts
+from kerasmt.data.examples import Example
 from kerasmt.data.judgements import TAG_KINDS, Judgement
 from kerasmt.errors import UserError
 from kerasmt.runs.stored import StoredRun
-
-if TYPE_CHECKING:
-    from kerasmt.data.examples import Example
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,8 @@ class Prediction:
     probability: float
     probabilities: Mapping[str, float]
     """Of every label."""
+    cut: bool
+    """Whether the text was too long, so that only its beginning and end were read."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class QualityEstimate:
     target_tags: Sequence[str] | None
     gap_tags: Sequence[str] | None
     source_tags: Sequence[str] | None
+    cut: bool
+    """Whether a side was too long. Its last words were then not read, and are tagged OK."""
 
 
 class Classifier:
@@ -57,20 +59,16 @@ class Classifier:
         return cls(StoredRun.open(model, checkpoint, average, "classification"))
 
     def predict(self, texts: Iterable[str]) -> list[Prediction]:
-        """One prediction for each text, in order. A warning counts the texts that were cut."""
-        predictions = self._predict(checked_texts(texts, "texts"))
-        self._encoder.warn()
-        return predictions
+        """One prediction for each text, in order."""
+        examples = self._encoder.encode(checked_texts(texts, "texts"))
+        return list(map(self._prediction, examples, self._reader.read(examples)))
 
-    def _predict(self, texts: Sequence[str]) -> list[Prediction]:
-        outputs = self._reader.read(self._encoder.encode(texts))
-        return [self._prediction(output["text"]) for output in outputs]
-
-    def _prediction(self, logits: np.ndarray) -> Prediction:
+    def _prediction(self, example: Example, output: Mapping[str, np.ndarray]) -> Prediction:
+        logits = output["text"]
         weights = np.exp(logits.astype(float) - logits.max())
         probabilities = dict(zip(self.labels, (weights / weights.sum()).tolist(), strict=True))
         label = self.labels[logits.argmax()]
-        return Prediction(label, probabilities[label], probabilities)
+        return Prediction(label, probabilities[label], probabilities, bool(example["cut"]))
 
 
 class QualityEstimator:
@@ -89,24 +87,20 @@ class QualityEstimator:
         return cls(StoredRun.open(model, checkpoint, average, "quality"))
 
     def predict(self, sources: Iterable[str], translations: Iterable[str]) -> list[QualityEstimate]:
-        """One estimate for each pair, in order. A warning counts the pairs that were cut."""
+        """One estimate for each pair, in order."""
         sources = checked_texts(sources, "sources")
         translations = checked_texts(translations, "translations")
         if len(sources) != len(translations):
             raise UserError(
                 f"There are {len(sources)} sources, but {len(translations)} translations."
             )
-        estimates = self._predict(list(zip(sources, translations, strict=True)))
-        self._encoder.warn()
-        return estimates
-
-    def _predict(self, pairs: Sequence[tuple[str, str]]) -> list[QualityEstimate]:
+        pairs = zip(sources, translations, strict=True)
         judged = [Judgement(source.split(), translation.split()) for source, translation in pairs]
         examples = self._encoder.encode(judged)
         return list(map(self._estimate, judged, examples, self._reader.read(examples)))
 
     def _estimate(
-        self, pair: Judgement, example: "Example", output: Mapping[str, np.ndarray]
+        self, pair: Judgement, example: Example, output: Mapping[str, np.ndarray]
     ) -> QualityEstimate:
         words = len(pair.translation)
         counts = {"target": words, "gap": words + 1, "source": len(pair.source)}
@@ -117,4 +111,5 @@ class QualityEstimator:
             found = np.where(logits >= np.log(threshold / (1 - threshold)), "BAD", "OK").tolist()
             tags[kind] = found + ["OK"] * (counts[kind] - len(found))  # Words that were cut off.
         score = float(self._taught.scores_of(output["text"][0])) if self._taught.score else None
-        return QualityEstimate(score, *map(tags.get, TAG_KINDS))
+        target, gaps, source = map(tags.get, TAG_KINDS)
+        return QualityEstimate(score, target, gaps, source, bool(example["cut"]))

@@ -13,7 +13,7 @@ from typing import Any
 import keras
 
 from kerasmt.api.home import Home
-from kerasmt.api.settings import folder_of, starts_pretrained
+from kerasmt.api.settings import folder_of, is_gone, starts_pretrained
 from kerasmt.config.base import merge, validate
 from kerasmt.config.run import TrainConfig
 from kerasmt.data import pretrained
@@ -142,7 +142,7 @@ class Run(Home):
         start = self.config.init_from
         if self.folder.steps():
             stored = RunRecord.read(self.folder)
-            if stored.config.init_from == start or (stored.config.init_from and _is_gone(start)):
+            if stored.config.init_from == start or (stored.config.init_from and is_gone(start)):
                 return stored.start_fingerprint
         if not start:
             return None
@@ -160,10 +160,6 @@ class Run(Home):
                 "The schedule was %d steps long and is now %d, so the rate goes from %.3g to %.3g.",
                 *(old, new, *rates),
             )
-
-
-def _is_gone(model: str | None) -> bool:
-    return model is not None and "://" not in model and not Path(model).exists()
 
 
 def _schedule(record: RunRecord) -> Any:

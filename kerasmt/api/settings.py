@@ -54,6 +54,11 @@ def starts_pretrained(config: TrainConfig) -> bool:
     return takes_one and is_pretrained(str(config.init_from))
 
 
+def is_gone(model: str | None) -> bool:
+    """Whether a MODEL argument is a local path at which nothing lies."""
+    return model is not None and "://" not in model and not Path(model).exists()
+
+
 def _check_resolved(file: Path, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
     """A run's own file spells out everything, so a choice of other defaults would do nothing."""
     old, new = flatten(values), flatten(overrides)
@@ -110,6 +115,11 @@ def _inherited(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
     budget = {"max_epochs": _EPOCHS_FOR_A_NEW_HEAD} if has_head and unlimited else {}
     if own is None and starts_pretrained(config):
         return budget | _for_a_pretrained_body(config)
+    if own is None and has_head and is_gone(config.init_from):
+        raise UserError(
+            f"--init-from {config.init_from} is not a folder. Give a run's folder, a pretrained "
+            "encoder's, or one on Hugging Face as hf://OWNER/MODEL."
+        )
     source = own or RunFolder(locate(str(config.init_from)))
     start = RunRecord.read(source).config
     if own is None:

@@ -20,10 +20,9 @@ def evaluate_task(run: StoredRun, config: EvaluationConfig) -> dict[str, Any]:
         raise UserError(f"{flag(useless[0])} means nothing for {kind.title}. Leave it out.")
     reading = ReadingConfig(**config.model_dump(include=of_reading))
 
-    from kerasmt.tasks import classification, language_model, quality
+    from kerasmt.tasks.table import TASK_CLASSES
 
-    module = {"lm": language_model, "classification": classification, "quality": quality}
-    figures = module[run.config.task].evaluate(run, config.test, reading)
+    figures = TASK_CLASSES[run.config.task].evaluate(run, config.test, reading)
     return {name: _finite(value) for name, value in figures.items()} | {
         "task": run.config.task,
         "model": config.model,

@@ -61,6 +61,11 @@ class ExampleLoader:
         return batch | {"mask": _stacked(masks, width), "index": indices.astype(np.int32)}
 
 
+def count_cut(examples: Sequence[Example]) -> int:
+    """How many examples lost tokens to the limit on their length."""
+    return sum(int(example["cut"]) for example in examples)
+
+
 def hold_out(items: Sequence[Item], most: int, name: str) -> tuple[list[Item], list[Item]]:
     """The items to train on, and a tenth of them, or `most`, to validate with."""
     if len(items) < 2:

@@ -38,8 +38,12 @@ def find_files(given: Sequence[str], score: str, score_needed: bool = True) -> d
     names = {role: f"{stem}.{role}".lower() for role in _ROLES}
     files = {role: str(beside[name]) for role, name in names.items() if name in beside}
     if len(given) == 2:
-        if _uncompressed(Path(given[0])).suffix.lower() == ".mt":
-            raise UserError(f"{given[0]} holds translations. Give the source's file first.")
+        for file, role in zip(given, ("src", "mt"), strict=True):
+            if _uncompressed(Path(file)).suffix.lower()[1:] in set(_ROLES) - {role}:
+                raise UserError(
+                    f"{file} is no .{role} file. Give the source's file first, and then the "
+                    "translation's. The judgements are found beside them."
+                )
         files |= {"src": given[0], "mt": given[1]}
     for role in ("src", "mt", *([score] if score in SCORES and score_needed else [])):
         if role not in files:

@@ -93,21 +93,14 @@ class Labels:
 
 
 class TextEncoder:
-    """Makes examples of texts. A long one keeps its beginning and its end, and is counted."""
+    """Makes examples of texts. A long one keeps its beginning and its end, and is marked `cut`."""
 
     def __init__(self, lexicon: Lexicon, max_length: int | None) -> None:
         self._lexicon, frame = lexicon, lexicon.frame
         self.limit = lexicon.room(max_length, len(frame.before + frame.after), texts=1)
-        self.cut = 0
 
     def encode(self, texts: Sequence[str]) -> list[Example]:
-        frame, examples = self._lexicon.frame, []
-        for ids in self._lexicon.encode([text.strip() for text in texts]):
-            if len(ids) > self.limit:
-                self.cut += 1
-                ids = ids[: self.limit - self.limit // 2] + ids[len(ids) - self.limit // 2 :]
-            examples.append({"tokens": np.array(frame.before + ids + frame.after, np.int32)})
-        return list(examples)
+        return list(map(self._example, self._lexicon.encode([text.strip() for text in texts])))
 
     def encode_labelled(
         self, examples: Sequence[Labelled], labels: Labels, file: str
@@ -119,11 +112,14 @@ class TextEncoder:
             for example, number in zip(encoded, numbers, strict=True)
         ]
 
-    def warn(self) -> None:
-        """Say how many were cut since the last call."""
-        if self.cut:
-            logger.warning("Texts cut to their first and last %d tokens: %d.", self.limit, self.cut)
-        self.cut = 0
+    def _example(self, ids: list[int]) -> Example:
+        frame, tail = self._lexicon.frame, self.limit // 2
+        if cut := len(ids) > self.limit:
+            ids = ids[: self.limit - tail] + ids[len(ids) - tail :]
+        return {
+            "tokens": np.array(frame.before + ids + frame.after, np.int32),
+            "cut": np.array(cut),
+        }
 
 
 def _key(label: str) -> str:

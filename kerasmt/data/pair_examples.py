@@ -1,6 +1,5 @@
 """A source and its translation as one row of tokens, with each tag on a token."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import accumulate, chain
@@ -13,7 +12,6 @@ from kerasmt.data.examples import Example
 from kerasmt.data.judgements import SCORES, TAG_KINDS, Judgement
 from kerasmt.data.lexicon import Ids, Lexicon, read_description, write_description
 
-logger = logging.getLogger("kerasmt")
 _FILE = "annotations.json"
 
 
@@ -51,7 +49,7 @@ class Annotations:
 
 
 class PairEncoder:
-    """Makes examples of judgements. A long side loses its last words, and is counted.
+    """Makes examples of judgements. A long side loses its last words, and is marked `cut`.
 
     `places` [tokens, kinds] is 1 where a tag is read: a word's and that of the gap before it on
     the word's first token, and the last gap's on the token after the translation. `known` is 1
@@ -61,21 +59,11 @@ class PairEncoder:
     def __init__(self, lexicon: Lexicon, max_length: int | None, annotations: Annotations) -> None:
         self._lexicon, self._annotations, frame = lexicon, annotations, lexicon.frame
         self.limit = lexicon.room(max_length, len(frame.before + frame.between + frame.after), 2)
-        self.cut = 0
 
     def encode(self, judgements: Sequence[Judgement]) -> list[Example]:
         sources = self._spell([one.source for one in judgements], is_translation=False)
         translations = self._spell([one.translation for one in judgements], is_translation=True)
         return list(map(self._example, judgements, sources, translations))
-
-    def warn(self) -> None:
-        """Say how many were cut since the last call."""
-        if self.cut:
-            logger.warning(
-                "Pairs with a side cut to %d tokens: %d. The words beyond are not judged.",
-                *(self.limit, self.cut),
-            )
-        self.cut = 0
 
     def _spell(self, sentences: Sequence[Sequence[str]], is_translation: bool) -> list[list[Ids]]:
         """For each sentence, the ids of as many of its words as fit."""
@@ -93,7 +81,7 @@ class PairEncoder:
         tokens = np.array([*first, *chain(*translation), *frame.after], np.int32)
         starts = _starts(translation, len(first))
         is_whole = len(translation) == len(judgement.translation)
-        self.cut += not is_whole or len(source) < len(judgement.source)
+        cut = np.array(not is_whole or len(source) < len(judgement.source))
         positions = {
             "target": starts[:-1],
             "gap": starts if is_whole else starts[:-1],
@@ -102,7 +90,8 @@ class PairEncoder:
         # A translation model's decoder starts with the last token between the two texts.
         second = np.arange(len(tokens)) >= len(first) - (self._lexicon.body == "translator")
         types = (second * frame.second_type).astype(np.int32)
-        return {"tokens": tokens, "types": types} | self._answers(judgement, positions, len(tokens))
+        answers = self._answers(judgement, positions, len(tokens))
+        return {"tokens": tokens, "types": types, "cut": cut} | answers
 
     def _answers(
         self, judgement: Judgement, positions: dict[str, list[int]], length: int

@@ -26,7 +26,7 @@ _NOT_COMPARED = {*_LOCATIONS, "name", "preset", "init_from"}
 _MAY_CHANGE = (
     *("max_steps", "max_epochs", "time_limit", "patience", "max_skipped_steps"),
     *("valid_every", "log_every", "save_every", "save_minutes", "save_each_epoch"),
-    *("validate_first", "save_at_validation"),
+    *("validate_first", "save_at_validation", "lm.prompt"),
     *("keep_last", "keep_best", "report.", "validation.metrics", "decoding.batch_size"),
     *("devices", "micro_batch_tokens", "jit_compile", "precision"),
     "optimizer.learning_rate.config.total_steps",  # A user's own schedule follows the limit too.

@@ -1,14 +1,17 @@
 """What a run needs from a task. The trainer sees only the task's model, objective and loaders."""
 
 import abc
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 
+from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
 from kerasmt.data.files import fingerprint
 from kerasmt.runs.folder import RunFolder
+from kerasmt.runs.stored import StoredRun
 from kerasmt.training.callbacks import EmbeddingTable
 from kerasmt.training.objectives import Objective
 from kerasmt.training.weights import start_from
@@ -62,6 +65,11 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def embeddings(self, model: Any) -> list[EmbeddingTable]:
         """The tables for TensorBoard's projector."""
+
+    @staticmethod
+    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+        """A run's figures on a test set. Translation has `api.evaluation`, for exports too."""
+        raise NotImplementedError
 
     def report(self) -> str:
         """All that is worth saying of the data."""

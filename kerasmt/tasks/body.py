@@ -115,7 +115,13 @@ class BodyTask(Task):
         if run.config.task == "lm" and not language_model.has_tokenizer(run):
             raise UserError(f"{run.folder.path} was trained on token ids, so it cannot read text.")
         body: Body = "causal" if run.config.task == "lm" else self.own_body
-        return OwnLexicon(Vocabulary.load(run.tokenizer_folder), body, self.config.nfc)
+        vocabulary = Vocabulary.load(run.tokenizer_folder)
+        if body == "translator" and len(vocabulary.tags) > 1 and not vocabulary.untagged:
+            raise UserError(
+                f"{run.folder.path} needs one of several tags before each source, and judgements "
+                "have none. Start from a model with one tag or none, or a pretrained encoder."
+            )
+        return OwnLexicon(vocabulary, body, self.config.nfc)
 
 
 class BodyObjective(Objective):

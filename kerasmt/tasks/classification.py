@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.examples import ExampleLoader, hold_out
+from kerasmt.data.examples import ExampleLoader, count_cut, hold_out
 from kerasmt.data.labels import Labels, TextEncoder, read_labelled
 from kerasmt.data.lexicon import Lexicon, load_lexicon
 from kerasmt.models.heads import TextModel
@@ -45,15 +45,16 @@ class ClassificationTask(BodyTask):
         self.lexicon = self.find_lexicon(saved, start, [one.text for one in train], [])
         encoder = TextEncoder(self.lexicon, config.max_length)
         examples = encoder.encode_labelled(train, self._labels, name)
-        cut = encoder.cut
-        self.make_loaders(examples, encoder.encode_labelled(valid, self._labels, valid_name))
+        valid_examples = encoder.encode_labelled(valid, self._labels, valid_name)
+        self.make_loaders(examples, valid_examples)
+        cut, valid_cut = count_cut(examples), count_cut(valid_examples)
         counts = Counter(self._labels.names[one["label"]] for one in examples)
         listed = ", ".join(f"{label} {n:,}" for label, n in counts.most_common(_LABELS_NAMED))
         self.summary = (
             f"{config.train[0]}: {len(train):,} texts; {cut:,} are cut to {encoder.limit} tokens\n"
             f"{len(self._labels.names)} labels: {listed}{', ...' * (len(counts) > _LABELS_NAMED)}\n"
             f"Validation: {len(valid):,} texts{'' if config.valid else ', held out'}; "
-            f"{encoder.cut - cut:,} are cut"
+            f"{valid_cut:,} are cut"
         )
 
     def save_tokenizer(self, folder: Path) -> None:
@@ -70,6 +71,20 @@ class ClassificationTask(BodyTask):
         if other.labels.names == self._labels.names:
             return model.weights, other.model.weights
         return model.body.weights, other.model.body.weights
+
+    @staticmethod
+    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+        texts = read_labelled(files, reading)
+        model, encoder, labels = load(run)
+        examples = encoder.encode_labelled(texts, labels, files[-1])
+        objective = ClassificationObjective(labels)
+        sums = Meter(model, objective).sums(ExampleLoader(examples, run.config.batch_tokens))
+        return objective.summarize(sums) | {
+            "texts": len(texts),
+            "cut": count_cut(examples),
+            "labels": list(labels.names),
+            "confusion": sums["confusion"].astype(int).tolist(),
+        }
 
 
 class ClassificationObjective(BodyObjective):
@@ -113,22 +128,6 @@ def load(run: StoredRun) -> LoadedClassifier:
     model = _new_model(lexicon, labels, run.config, "float32")
     load_into(model, run.folder, run.steps)
     return LoadedClassifier(model, TextEncoder(lexicon, run.config.max_length), labels)
-
-
-def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
-    texts = read_labelled(files, reading)
-    model, encoder, labels = load(run)
-    loader = ExampleLoader(
-        encoder.encode_labelled(texts, labels, files[-1]), run.config.batch_tokens
-    )
-    objective = ClassificationObjective(labels)
-    sums = Meter(model, objective).sums(loader)
-    return objective.summarize(sums) | {
-        "texts": len(texts),
-        "cut": encoder.cut,
-        "labels": list(labels.names),
-        "confusion": sums["confusion"].astype(int).tolist(),
-    }
 
 
 def _new_model(lexicon: Lexicon, labels: Labels, config: TrainConfig, dtype: str) -> TextModel:

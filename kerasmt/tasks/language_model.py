@@ -93,6 +93,15 @@ class LanguageModelTask(Task):
             EmbeddingTable("tokens", model.embedding.matrix, pieces, self._frequencies.tolist())
         ]
 
+    @staticmethod
+    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+        """The figures of all of a text."""
+        content = read_content(files, reading.encoding)
+        model, tokenizer = load(run)
+        text = RunningText.of(content, tokenizer, model.vocabulary_size, files[0])
+        figures = mean_token_metrics(model, TiledWindows(text.ids, *_shape(run.config), None))
+        return figures | _bits(figures["loss"], text) | {"tokens": text.tokens}
+
     def _read_parts(self) -> tuple[Content, Content]:
         config = self.config
         whole = read_content(config.train, config.encoding)
@@ -136,15 +145,6 @@ def load(run: StoredRun) -> tuple[GPT, TextTokenizer | None]:
     model = GPT(size, run.config.lm.block_size, run.config.model, dtype="float32")
     load_into(model, run.folder, run.steps)
     return model, tokenizer
-
-
-def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
-    """The figures of all of a text."""
-    content = read_content(files, reading.encoding)
-    model, tokenizer = load(run)
-    text = RunningText.of(content, tokenizer, model.vocabulary_size, files[0])
-    figures = mean_token_metrics(model, TiledWindows(text.ids, *_shape(run.config), None))
-    return figures | _bits(figures["loss"], text) | {"tokens": text.tokens}
 
 
 def has_tokenizer(run: StoredRun) -> bool:

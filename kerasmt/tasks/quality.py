@@ -10,7 +10,7 @@ import keras
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.examples import ExampleLoader, hold_out
+from kerasmt.data.examples import ExampleLoader, count_cut, hold_out
 from kerasmt.data.files import fingerprint
 from kerasmt.data.judgements import TAG_KINDS, Judgement, find_files, read_judgements
 from kerasmt.data.lexicon import Lexicon, load_lexicon
@@ -62,13 +62,15 @@ class QualityTask(BodyTask):
         )
         self.lexicon = self.find_lexicon(saved, start, sources, translations)
         encoder = PairEncoder(self.lexicon, config.max_length, self._taught)
-        self.make_loaders(encoder.encode(train), encoder.encode(self._valid))
-        encoder.warn()
+        examples, valid_examples = encoder.encode(train), encoder.encode(self._valid)
+        self.make_loaders(examples, valid_examples)
         learned = [f"the score in .{self._taught.score}"] if self._taught.score else []
         learned += [f"{kind} tags" for kind in self._taught.tag_kinds]
         self.summary = (
             f"{files['mt']}: {len(train):,} translations, with {', '.join(learned)}\n"
-            f"Validation: {len(self._valid):,} translations{'' if valid_files else ', held out'}"
+            f"Validation: {len(self._valid):,} translations{'' if valid_files else ', held out'}\n"
+            f"Cut to {encoder.limit} tokens a side: {count_cut(examples):,}, and "
+            f"{count_cut(valid_examples):,} in validation"
         )
 
     def save_tokenizer(self, folder: Path) -> None:
@@ -81,6 +83,20 @@ class QualityTask(BodyTask):
 
     def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
         return model.weights, load(run).model.weights
+
+    @staticmethod
+    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+        """The figures at the model's own thresholds, which a test set must not move."""
+        taught = Annotations.load(run.tokenizer_folder)
+        found = find_files(files, taught.score or "none", score_needed=not taught.tag_kinds)
+        judgements = read_judgements(found, reading.encoding)
+        _measurable(taught, judgements[0], found["mt"])
+        model, encoder, _, thresholds = load(run)
+        objective = QualityObjective(taught, judgements, run.config.quality.bad_weight, thresholds)
+        examples = encoder.encode(judgements)
+        loader = ExampleLoader(examples, run.config.batch_tokens)
+        figures = objective.summarize(Meter(model, objective).sums(loader))
+        return figures | {"translations": len(judgements), "cut": count_cut(examples)}
 
     def _files(self) -> tuple[dict[str, str], dict[str, str]]:
         """The validation corpus must have the same kind of score as the training corpus."""
@@ -106,19 +122,6 @@ def load(run: StoredRun) -> LoadedEstimator:
     load_into(model, run.folder, run.steps)
     encoder = PairEncoder(lexicon, run.config.max_length, annotations)
     return LoadedEstimator(model, encoder, annotations, _thresholds(run))
-
-
-def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
-    """The figures at the model's own thresholds, which a test set must not move."""
-    taught = Annotations.load(run.tokenizer_folder)
-    found = find_files(files, taught.score or "none", score_needed=not taught.tag_kinds)
-    judgements = read_judgements(found, reading.encoding)
-    _measurable(taught, judgements[0], found["mt"])
-    model, encoder, _, thresholds = load(run)
-    objective = QualityObjective(taught, judgements, run.config.quality.bad_weight, thresholds)
-    loader = ExampleLoader(encoder.encode(judgements), run.config.batch_tokens)
-    figures = objective.summarize(Meter(model, objective).sums(loader))
-    return figures | {"translations": len(judgements), "cut": encoder.cut}
 
 
 def _new_model(lexicon: Lexicon, config: TrainConfig, dtype: str) -> TextModel:

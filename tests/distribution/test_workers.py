@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from kerasmt import Callback, TrainingError, UserError, train
+from kerasmt import Callback, Trainer, TrainingError, UserError, train
 from kerasmt.cli.command import run_command
 from kerasmt.config.run import TrainConfig
 from kerasmt.errors import Interrupted
@@ -24,6 +24,7 @@ from kerasmt.training.keras_objective import KerasObjective
 from kerasmt.training.replicas import Replicas
 from tests.distribution import runs
 from tests.distribution.processes import Process, on_all, private_network
+from tests.tasks import samples
 from tests.training.toys import At
 
 pytestmark = pytest.mark.slow
@@ -87,6 +88,34 @@ def uninterrupted(workers, recipe, tmp_path_factory):
 
 def test_two_workers_equal_one_device(uninterrupted, on_one_device):
     runs.assert_same_run(uninterrupted, on_one_device, tolerance=1e-5)
+
+
+def train_another_task(folder, settings):
+    own = folder / str(rank() if find_cluster() else "alone")
+    trainer = Trainer.from_config(**samples.small(own, **settings))
+    return trainer.train().validations[-1], trainer.model.get_weights()
+
+
+@pytest.mark.parametrize("task", ["lm", "quality"])
+def test_the_other_tasks_equal_one_device(workers, task, tmp_path):
+    settings = {"task": task, "preset": "micro", "max_steps": 2, "batch_tokens": 200}
+    settings |= {"model": {"width": 8, "feed_forward": 8, "dropout": 0}}
+    settings |= {"optimizer": {"name": "sgd", "learning_rate": 0.5}}
+    if task == "lm":
+        (tmp_path / "text.txt").write_text(samples.text(20), encoding="utf-8")
+        settings |= {
+            "train": tmp_path / "text.txt",
+            "lm": {"block_size": 8},
+            "validate_first": False,
+        }
+    else:
+        corpus = samples.write_judged(tmp_path / "train", samples.judged(30))
+        settings |= {"train": corpus, "max_length": 6}
+    figures, weights = train_another_task(tmp_path, settings)
+    for own_figures, own_weights in on_all(workers, train_another_task, tmp_path, settings):
+        assert own_figures == pytest.approx(figures, rel=1e-3)
+        for one, other in zip(own_weights, weights, strict=True):
+            np.testing.assert_allclose(one, other, atol=1e-5)
 
 
 def regress(**values):

@@ -44,13 +44,12 @@ def test_padding_never_changes_a_prediction(loaded):
     assert together == pytest.approx(alone, abs=1e-5)
 
 
-def test_long_texts_keep_both_ends_and_are_counted(classifier, loaded, messages):
+def test_long_texts_keep_both_ends_and_are_counted(classifier, loaded):
     lexicon = load_lexicon(classifier / "tokenizer")
     (ids,) = lexicon.encode([UNSEEN[0][0]])
     (example,) = TextEncoder(lexicon, 3).encode([UNSEEN[0][0]])
     assert example["tokens"].tolist() == [*ids[:2], ids[-1], 3]
-    loaded.predict(["dog " * 300, "dog", "Hund " * 300])
-    assert "250 tokens: 2." in messages.text
+    assert [one.cut for one in loaded.predict(["dog " * 300, "dog"])] == [True, False]
 
 
 def test_evaluate_reports_the_confusion(classifier, tmp_path):
@@ -135,8 +134,10 @@ def test_the_commands_train_predict_and_evaluate(table, tmp_path):
     trained = run("train", *options.split(), cwd=tmp_path)
     model = "checkpoints/train-classification"
     assert f"kerasmt.predict {model}" in trained.stderr
-    stdin = f"{UNSEEN[0][0]}\n\n{UNSEEN[1][0]}\n"
-    lines = run("predict", model, stdin=stdin, cwd=tmp_path).stdout.splitlines()
+    stdin = f"{UNSEEN[0][0]}\n\n{(UNSEEN[1][0] + ' ') * 99}\n"
+    predicted = run("predict", model, stdin=stdin, cwd=tmp_path)
+    lines = predicted.stdout.splitlines()
+    assert "were cut: 1." in predicted.stderr
     assert [line.split("\t")[0] for line in lines] == ["English", "", "German"]
     assert 0.5 < float(lines[0].split("\t")[1]) <= 1
     shown = run("evaluate", model, "--test", "train.tsv", cwd=tmp_path).stdout

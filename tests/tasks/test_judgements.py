@@ -85,6 +85,7 @@ def test_a_misfit_is_refused_with_its_line(read, change, words):
         read(FILES | change)
 
 
-def test_swapped_sides_are_refused(read):
+@pytest.mark.parametrize("given", [["dev.mt", "dev.src"], ["dev.src", "dev.tags"]])
+def test_other_files_in_place_of_the_two_sides_are_refused(read, given):
     with pytest.raises(UserError, match="source's file first"):
-        read(FILES, ["dev.mt", "dev.src"])
+        read(FILES, given)

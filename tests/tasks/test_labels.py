@@ -23,6 +23,11 @@ TABLES = {
     "title": [("My reviews",), (), ("text", "label"), *ROWS],
     "empty rows": [(), ("text", "label"), *ROWS[:2], ("", ""), *ROWS[2:], ()],
     "ids": [("idx", "sentence", "label"), *((str(n), *row) for n, row in enumerate(ROWS))],
+    "named ids": [
+        ("review_id", "reviewText", "sentiment"),
+        *((f"r{n}", *row) for n, row in enumerate(ROWS)),
+    ],
+    "unknown label name": [("Text", "Spam"), *ROWS],
     "ids and no header": [(str(n), *row) for n, row in enumerate(ROWS)],
     "more columns": [
         ("title", "text", "label_text", "label"),
@@ -67,6 +72,17 @@ def test_records_workbooks_and_aligned_files(read, tmp_path):
     ("rows", "words", "remedy"),
     [
         ([("Satz", "Klasse"), *ROWS], "line 1: this may be a header", {"header": True}),
+        ([("query", "intent"), *ROWS], "may be a header", {"header": True}),
+        (
+            [("source", "article", "label"), *(("bbc", *row) for row in ROWS)],
+            "--columns TEXT LABEL",
+            {"columns": ["article", "label"]},
+        ),
+        (
+            [("tweet", "target_user", "is_hate"), *((text, "x", label) for text, label in ROWS)],
+            "--columns TEXT LABEL",
+            {"columns": ["1", "3"]},
+        ),
         (
             [("review", "topic", "sentiment"), *((text, "film", label) for text, label in ROWS)],
             "--columns TEXT LABEL",

@@ -63,11 +63,11 @@ def test_predictions_give_the_figures_of_evaluate_at_validations_thresholds(
         assert figures[name] == pytest.approx(matthews_corrcoef(true, predicted))
 
 
-def test_every_word_gets_a_tag_whatever_the_padding_or_length(loaded, messages):
+def test_every_word_gets_a_tag_whatever_the_padding_or_length(loaded):
     sources = [UNSEEN["src"][0], "", "dog", "dog " * 300]
     translations = [UNSEEN["mt"][0], "Hund \u200b", "", "Hund " * 400]
     estimates = loaded.predict(sources, translations)
-    assert "250 tokens: 1." in messages.text
+    assert [one.cut for one in estimates] == [False, False, False, True]
     for source, translation, one in zip(sources, translations, estimates, strict=True):
         assert len(one.source_tags) == len(source.split())
         assert len(one.target_tags) == len(one.gap_tags) - 1 == len(translation.split())

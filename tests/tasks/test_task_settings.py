@@ -20,6 +20,7 @@ RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
         ({"task": "lm", "model": {"encoder_layers": 2}}, "--model.decoder-layers"),
         ({"lm": {"block_size": 8}}, "means nothing for --task translation"),
         ({"task": "classification", "best_metric": "bleu"}, "gives loss, accuracy, macro_f1"),
+        ({"task": "quality", "init_from": "bert-base"}, "hf://OWNER/MODEL"),
         ({"optimizer": {"bias_correction": False}}, "needs --optimizer.name adamw"),
     ],
 )
