@@ -13,7 +13,8 @@ from typing import Any
 import keras
 
 from kerasmt.api.home import Home
-from kerasmt.api.settings import folder_of, is_gone, starts_pretrained
+from kerasmt.api.inheritance import is_gone, starts_pretrained
+from kerasmt.api.settings import folder_of
 from kerasmt.config.base import merge, validate
 from kerasmt.config.run import TrainConfig
 from kerasmt.data import pretrained

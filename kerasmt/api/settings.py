@@ -6,22 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from kerasmt.api.inheritance import inherited
 from kerasmt.config.base import flag, flatten, merge, validate
 from kerasmt.config.files import anchored, read_settings
-from kerasmt.config.presets import PRESETS
 from kerasmt.config.run import LIMITS, TrainConfig, plain_values
-from kerasmt.config.tasks import PRETRAINED, TASKS
 from kerasmt.data.files import COMPRESSION_SUFFIXES
-from kerasmt.data.lexicon import stored_body
-from kerasmt.data.pretrained import is_pretrained
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import TOKENIZER, RunFolder
+from kerasmt.runs.folder import RunFolder
 from kerasmt.runs.locate import locate
-from kerasmt.runs.record import RECORD, RunRecord, completed
-
-# A trained model forgets what it knew at the rate that suits random weights.
-_FINE_TUNING_RATE_SHARE = 0.1
-_PRETRAINED_RATE, _EPOCHS_FOR_A_NEW_HEAD = 5e-5, 3
+from kerasmt.runs.record import RECORD, completed
 
 
 def resolve_config(
@@ -40,23 +33,13 @@ def resolve_config(
     config = _validated(values, file)
     values["name"] = config.name or _default_name(config, file)
     if config.init_from:
-        values = merge(_inherited(validate(TrainConfig, values), values), values)
+        named = validate(TrainConfig, values)
+        values = merge(inherited(named, values, _started_copy(named)), values)
     return validate(TrainConfig, values)
 
 
 def folder_of(config: TrainConfig) -> RunFolder:
     return RunFolder(Path(config.checkpoint_dir) / str(config.name))
-
-
-def starts_pretrained(config: TrainConfig) -> bool:
-    """Whether --init-from names a pretrained encoder that the task can take."""
-    takes_one = PRETRAINED in TASKS[config.task].starts_from
-    return takes_one and is_pretrained(str(config.init_from))
-
-
-def is_gone(model: str | None) -> bool:
-    """Whether a MODEL argument is a local path at which nothing lies."""
-    return model is not None and "://" not in model and not Path(model).exists()
 
 
 def _check_resolved(file: Path, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
@@ -102,79 +85,6 @@ def _default_name(config: TrainConfig, file: Path | None) -> str:
     if config.task != "translation":
         words[1:] = [config.task]
     return re.sub(r"[^\w-]+", "-", "-".join(words)).strip("-") or "run"
-
-
-def _inherited(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults that a run takes from the model it starts from.
-
-    Once it has a checkpoint it reads them from itself, because that model may be gone.
-    """
-    own = _started_copy(config)
-    has_head = PRETRAINED in TASKS[config.task].starts_from
-    unlimited = all(given.get(limit) is None for limit in LIMITS)
-    budget = {"max_epochs": _EPOCHS_FOR_A_NEW_HEAD} if has_head and unlimited else {}
-    if own is None and starts_pretrained(config):
-        return budget | _for_a_pretrained_body(config)
-    if own is None and has_head and is_gone(config.init_from):
-        raise UserError(
-            f"--init-from {config.init_from} is not a folder. Give a run's folder, a pretrained "
-            "encoder's, or one on Hugging Face as hf://OWNER/MODEL."
-        )
-    source = own or RunFolder(locate(str(config.init_from)))
-    start = RunRecord.read(source).config
-    if own is None:
-        _check_start(config, start)
-    inherited = budget | _from_a_run(config, start, given)
-    if (
-        has_head
-        and start.task == config.task
-        and stored_body(source.path / TOKENIZER) == PRETRAINED
-    ):
-        return merge(inherited, _for_a_pretrained_body(config))
-    return inherited
-
-
-def _from_a_run(
-    config: TrainConfig, start: TrainConfig, given: Mapping[str, Any]
-) -> dict[str, Any]:
-    preset = config.preset if "preset" in given else start.preset
-    recipe = validate(TrainConfig, {**given, "preset": preset})
-    rate = _FINE_TUNING_RATE_SHARE * PRESETS[preset].rate(recipe.optimizer.name)
-    inherited = {
-        "preset": preset,
-        "optimizer": {"learning_rate": float(f"{rate:g}")},
-        "tokenizer": start.tokenizer.model_dump(exclude={"files"}),
-        "model": start.model.model_dump(exclude=None if start.task == config.task else {"dropout"}),
-        "nfc": start.nfc,
-    }
-    if preset != start.preset:
-        inherited["model"] = {"tie_embeddings": start.model.tie_embeddings}
-    if start.task == config.task == "lm":
-        inherited["lm"] = {"block_size": start.lm.block_size}
-    return inherited
-
-
-def _for_a_pretrained_body(config: TrainConfig) -> dict[str, Any]:
-    plain = TrainConfig(task=config.task, train=config.train, preset=config.preset)
-    sizes = config.model.model_copy(update={"dropout": plain.model.dropout})
-    if sizes != plain.model or config.tokenizer != plain.tokenizer:
-        raise UserError(
-            "A pretrained encoder brings its own architecture and tokenizer. "
-            "Leave out --tokenizer.* and --model.*, apart from --model.dropout."
-        )
-    return {"optimizer": {"learning_rate": _PRETRAINED_RATE}}
-
-
-def _check_start(config: TrainConfig, start: TrainConfig) -> None:
-    kind = TASKS[config.task]
-    if start.task not in kind.starts_from:
-        usable = [
-            TASKS[one].title if one in TASKS else "a pretrained encoder" for one in kind.starts_from
-        ]
-        raise UserError(
-            f"--init-from {config.init_from} is {TASKS[start.task].title}. "
-            f"--task {config.task} starts from {' or '.join(usable)}."
-        )
 
 
 def _started_copy(config: TrainConfig) -> RunFolder | None:

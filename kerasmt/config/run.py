@@ -135,12 +135,12 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        translates = self.task == "translation"
-        figures = dict.fromkeys([*TASKS[self.task].figures, *self.validation.metrics * translates])
+        of_texts = self.validation.metrics if self.task == "translation" else ()
+        figures = dict.fromkeys([*TASKS[self.task].figures, *of_texts])
         if self.best_metric not in figures:
             raise ValueError(
                 f"--best-metric is {self.best_metric}, but validation gives {', '.join(figures)}. "
-                f"Choose one of those{', or add it to --validation.metrics' * translates}."
+                f"Choose one of those{', or add it to --validation.metrics' if of_texts else ''}."
             )
         if self.model.tie_embeddings == "all" and _has_two_tokenizers(dict(self.tokenizer)):
             raise ValueError(

@@ -49,7 +49,7 @@ def read_labelled(files: Sequence[str], options: ReadingConfig) -> list[Labelled
 
 
 class Labels:
-    """A classifier's labels, in the order of its outputs. Letter case does not tell two apart."""
+    """A classifier's labels, in the order of its outputs. Case or a final stop tells none apart."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = tuple(names)
@@ -123,8 +123,9 @@ class TextEncoder:
 
 
 def _key(label: str) -> str:
-    """Data frames write whole numbers as 1.0 when a value is missing somewhere."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", label).casefold())
+    """What the spellings of one label share. Data frames may write the number 1 as 1.0."""
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", plain)
 
 
 def _order(key: str) -> tuple[float, str]:

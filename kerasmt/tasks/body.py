@@ -127,7 +127,7 @@ class BodyTask(Task):
 class BodyObjective(Objective):
     """An objective on the batches of an `ExampleLoader`."""
 
-    # Batches come in dozens of shapes, and on a CPU XLA slows a pretrained encoder's dropout.
+    # Batches come in a dozen shapes or more, and a pretrained encoder is slow to compile for each.
     suits_xla = False
 
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:

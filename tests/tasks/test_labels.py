@@ -106,7 +106,10 @@ def labels_of(*names):
 
 
 def test_spellings_of_one_label_are_joined_with_a_warning(messages):
-    assert labels_of("Good", "good", "good", "bad").names == ("bad", "good")
+    assert labels_of("Good", "good", "good", "bad", "bad", "bad.", "ｂａｄ").names == (
+        "bad",
+        "good",
+    )
     assert "'Good' and 'good' are read as one label" in messages.text
     assert labels_of("10", "2", "2.0", "2", "-1").names == ("-1", "2", "10")
 
@@ -117,3 +120,9 @@ def test_spellings_of_one_label_are_joined_with_a_warning(messages):
 def test_labels_that_cannot_be_learned_are_refused(names, words):
     with pytest.raises(UserError, match=words):
         labels_of(*names)
+
+
+@pytest.mark.parametrize("rows", [[], [(text, "") for text, _ in ROWS]])
+def test_an_empty_column_is_named(read, rows):
+    with pytest.raises(UserError, match=r"The column '(text|label)' of .* is empty"):
+        read("a.tsv", tsv([("text", "label"), *rows]))

@@ -29,6 +29,9 @@ def named_columns(
 ) -> tuple[int, int]:
     """The text's and the label's index. `values` has each column's first cells."""
     useful = _useful(names, values)
+    if len(useful) < 2 <= len(names):
+        empty = next(name for name, cells in zip(names, values, strict=True) if not cells)
+        raise UserError(f"The column {empty!r} of {reading.name} is empty. Give texts and labels.")
     labels = [index for index in _named(names, _LABELS, "label") if index in useful]
     texts = [i for i in _named(names, _TEXTS, "text") if i in useful and i not in labels]
     texts = texts or [index for index in useful if index not in labels]
