@@ -155,7 +155,8 @@ def test_wrong_flags_are_explained(flags, words):
 
 @pytest.mark.parametrize("file", RECIPES, ids=lambda file: file.stem)
 def test_shipped_recipes_are_valid(file):
-    config = resolved(file=file)
+    needs_data = "Give --train" in file.read_text()
+    config = resolved("--train data" if needs_data else "", file=file)
     assert (config.name, config.is_demo) == (file.stem, False)
 
 

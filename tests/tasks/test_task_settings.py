@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from kerasmt import TrainConfig, UserError
@@ -8,8 +6,6 @@ from kerasmt.config.tasks import TASKS
 from kerasmt.runs.folder import RunFolder
 from kerasmt.runs.record import RunRecord
 from kerasmt.training.state import higher_is_better
-
-RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
 
 
 @pytest.mark.parametrize(
@@ -44,8 +40,3 @@ def test_each_figure_has_its_direction(task):
         config = TrainConfig(task=task, train="a.txt", best_metric=name)
         is_a_cost = name in ("loss", "perplexity", "bits_per_character", "rmse")
         assert higher_is_better(config) != is_a_cost
-
-
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
-def test_recipes_are_valid(recipe):
-    assert resolve_config(recipe, {"train": "a.txt"}).name == recipe.stem
