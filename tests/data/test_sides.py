@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from kerasmt import score, translate
+from kerasmt import score
+from kerasmt.api.streaming import input_lines
 from kerasmt.config.data import DataConfig
 from kerasmt.data.demo import demo_pairs
 from kerasmt.data.loader import SequenceLoader
@@ -146,10 +147,9 @@ def test_score_warns_once_of_shifted_lines(write, caplog, tmp_path, text, flags,
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/fd")
-def test_translate_reads_a_pipe():
+def test_the_commands_read_a_pipe():
     reader, writer = os.pipe()
     os.write(writer, b"One.\nTwo.\n")
     os.close(writer)
-    config = translate.TranslateConfig(model="any", input=f"/dev/fd/{reader}")
-    assert list(translate._input_lines(config)) == ["One.", "Two."]
+    assert list(input_lines(f"/dev/fd/{reader}", "utf-8")) == ["One.", "Two."]
     os.close(reader)
