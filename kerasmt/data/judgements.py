@@ -1,7 +1,7 @@
 """Judged machine translations in the WMT layout: aligned files that share a name."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -48,7 +48,7 @@ def find_files(given: Sequence[str], score: str, score_needed: bool = True) -> d
     for role in ("src", "mt", *([score] if score in SCORES and score_needed else [])):
         if role not in files:
             raise UserError(f"There is no {folder / stem}.{role}. Check the path.")
-    chosen = next((role for role in SCORES if role in files), None) if score == "auto" else score
+    chosen = score_among(files) if score == "auto" else score
     files = {role: file for role, file in files.items() if role == chosen or role not in SCORES}
     if len(files) == 2:
         raise UserError(
@@ -56,6 +56,11 @@ def find_files(given: Sequence[str], score: str, score_needed: bool = True) -> d
             + ", ".join(f"{stem}.{role}" for role in _ROLES[2:])
         )
     return files
+
+
+def score_among(roles: Container[str]) -> str | None:
+    """The kind of score that these files give, with direct assessment before HTER."""
+    return next((role for role in SCORES if role in roles), None)
 
 
 def read_judgements(files: dict[str, str], encoding: str) -> list[Judgement]:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from kerasmt.data.examples import Example
-from kerasmt.data.judgements import SCORES, TAG_KINDS, Judgement
+from kerasmt.data.judgements import TAG_KINDS, Judgement, score_among
 from kerasmt.data.lexicon import Ids, Lexicon, read_description, write_description
 
 _FILE = "annotations.json"
@@ -29,7 +29,7 @@ class Annotations:
     @classmethod
     def found_in(cls, judgements: Sequence[Judgement], roles: Sequence[str]) -> Self:
         kinds = [kind for kind in TAG_KINDS if kind in judgements[0].tags]
-        score = next((role for role in SCORES if role in roles), None)
+        score = score_among(roles)
         if score is None:
             return cls(None, kinds)
         scores = np.array([judgement.score for judgement in judgements], float)

@@ -1,14 +1,11 @@
 """The files of a pretrained encoder, in Hugging Face's layout."""
 
 import json
-import logging
 from pathlib import Path
 from typing import Any
 
 from kerasmt.errors import UserError, import_extra
 from kerasmt.runs.folder import CONFIG
-
-logger = logging.getLogger("kerasmt")
 
 ARCHITECTURE, TOKENS, WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 _SCHEME = "hf://"

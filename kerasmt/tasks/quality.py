@@ -12,7 +12,7 @@ from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
 from kerasmt.data.examples import ExampleLoader, count_cut, hold_out
 from kerasmt.data.files import fingerprint
-from kerasmt.data.judgements import TAG_KINDS, Judgement, find_files, read_judgements
+from kerasmt.data.judgements import TAG_KINDS, Judgement, find_files, read_judgements, score_among
 from kerasmt.data.lexicon import Lexicon, load_lexicon
 from kerasmt.data.pair_examples import Annotations, PairEncoder
 from kerasmt.errors import UserError
@@ -102,7 +102,7 @@ class QualityTask(BodyTask):
         """The validation corpus must have the same kind of score as the training corpus."""
         config = self.config
         train = find_files(config.train, config.quality.score)
-        score = next((role for role in ("da_z", "hter") if role in train), "none")
+        score = score_among(train) or "none"
         return train, find_files(config.valid, score) if config.valid else {}
 
     def _check_figures(self, available: Sequence[str]) -> None:
