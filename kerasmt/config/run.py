@@ -32,6 +32,16 @@ class LossConfig(Settings):
     """Report the loss as a KL divergence: less a constant, with the same gradients."""
     sampled_share: float = Field(0.375, ge=0.1, le=1)
     """Train against this share of the vocabulary at each step, for speed; 1 is all of it."""
+    consistency: float = Field(0, ge=0, le=100)
+    """R-Drop's weight: two passes with different dropout must agree. It doubles a step's cost."""
+    consistency_after: int = Field(0, ge=0)
+    """Make this many steps before the consistency loss starts."""
+
+    @model_validator(mode="after")
+    def _consistency_is_on(self) -> Self:
+        if self.consistency_after and not self.consistency:
+            raise ValueError("--loss.consistency-after needs a weight, as in --loss.consistency 3.")
+        return self
 
 
 class ValidationConfig(Settings):
@@ -146,6 +156,8 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
             raise ValueError(
                 "Two tokenizers cannot share one embedding. Set --model.tie-embeddings target."
             )
+        if self.loss.consistency and not self.model.dropout:
+            raise ValueError("--loss.consistency compares two dropouts. Set --model.dropout.")
         if self.valid and self.is_demo:
             raise ValueError("--valid needs a training corpus: add --train.")
         return self

@@ -22,9 +22,8 @@ from kerasmt.models.gpt import GPT
 from kerasmt.runs.folder import TOKENIZER
 from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.base import Task
+from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.training.callbacks import EmbeddingTable
-from kerasmt.training.candidates import sampler_for
-from kerasmt.training.losses import LabelSmoothedCrossEntropy
 from kerasmt.training.measuring import Meter, mean_token_metrics
 from kerasmt.training.objectives import Assessment, Objective, TokenObjective
 from kerasmt.training.weights import load_into
@@ -83,9 +82,8 @@ class LanguageModelTask(Task):
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
         config = self.config
         model = GPT(self._size, config.lm.block_size, config.model, dtype=dtype)
-        criterion = LabelSmoothedCrossEntropy(config.loss.smoothing, config.loss.kl_divergence)
-        sampler = sampler_for(self._frequencies, config.loss.sampled_share)
-        return model, _LanguageModelObjective(self, model, criterion, sampler)
+        loss = loss_parts(config.loss, self._frequencies)
+        return model, _LanguageModelObjective(self, model, *loss)
 
     def embeddings(self, model: GPT) -> list[EmbeddingTable]:
         pieces = self.tokenizer.pieces if self.tokenizer else list(map(str, range(self._size)))

@@ -20,9 +20,8 @@ from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder, flush_to_dis
 from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.base import Task
 from kerasmt.tasks.text_metrics import check_metrics, score_texts
+from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.training.callbacks import EmbeddingTable, Sample
-from kerasmt.training.candidates import sampler_for
-from kerasmt.training.losses import LabelSmoothedCrossEntropy
 from kerasmt.training.objectives import Assessment, Batch, Objective, TokenObjective
 from kerasmt.training.weights import load_into
 
@@ -77,10 +76,7 @@ class TranslationTask(Task):
 
 class _TranslationObjective(TokenObjective):
     def __init__(self, config: TrainConfig, data: PreparedData, model: Transformer) -> None:
-        super().__init__(
-            LabelSmoothedCrossEntropy(config.loss.smoothing, config.loss.kl_divergence),
-            sampler_for(data.target_frequencies, config.loss.sampled_share),
-        )
+        super().__init__(*loss_parts(config.loss, data.target_frequencies))
         self._model, self._data, self._validation = model, data, config.validation
         self._decoding = config.decoding.model_copy(update={"beam": config.validation.beam})
         self._translator = TextTranslator(ModelEngine(model), data.vocabulary)

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from kerasmt.training.callbacks import Sample
 from kerasmt.training.candidates import DRAWS, CandidateSampler
+from kerasmt.training.consistency import Consistency, disagreement
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
 
 Batch = Any
@@ -46,6 +47,10 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
         """What the loss terms divide by, and what else to tally, such as `target_tokens`."""
+
+    def scheduled(self, step: int) -> dict[str, float]:
+        """What update `step + 1` finds among its counts. New names have the step compiled anew."""
+        return {}
 
     @abc.abstractmethod
     def loss(
@@ -105,9 +110,12 @@ class TokenObjective(Objective):
     """
 
     def __init__(
-        self, criterion: LabelSmoothedCrossEntropy, sampler: CandidateSampler | None = None
+        self,
+        criterion: LabelSmoothedCrossEntropy,
+        sampler: CandidateSampler | None = None,
+        consistency: Consistency = Consistency(),  # noqa: B008 (a tuple)
     ) -> None:
-        self._criterion, self._sampler = criterion, sampler
+        self._criterion, self._sampler, self._consistency = criterion, sampler, consistency
 
     def prepare(self, item: Any) -> Batch:
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(item)
@@ -121,20 +129,23 @@ class TokenObjective(Objective):
         # The labels pick the sample, so that it is the same however the update is sliced.
         return counts | ({"draw": int(labels.sum()) % DRAWS} if self._sampler else {})
 
+    def scheduled(self, step: int) -> dict[str, float]:
+        weight, after = self._consistency
+        return {"consistency": weight} if weight and step >= after else {}
+
     def loss(
         self, model: keras.Model, batch: Batch, counts: Tensors, training: bool
     ) -> tuple[tf.Tensor, Tensors]:
-        inputs, labels, weights = batch
+        inputs, labels, weights = _twice(batch) if "consistency" in counts else batch
         hidden = tf.cast(model.hidden_states(inputs, training=training), model.compute_dtype)
-        tokens = self._criterion.fused(
-            tf.reshape(hidden, [-1, hidden.shape[-1]]),
-            tf.convert_to_tensor(model.output_matrix),
-            tf.reshape(labels, [-1]),
-            self._sampler.draw(counts["draw"]) if training and self._sampler else None,
-        )
-        loss, unsmoothed, correct = (
-            tf.reduce_sum(values * tf.reshape(weights, [-1])) for values in tokens
-        )
+        hidden, weights = tf.reshape(hidden, [-1, hidden.shape[-1]]), tf.reshape(weights, [-1])
+        matrix = tf.convert_to_tensor(model.output_matrix)
+        sample = self._sampler.draw(counts["draw"]) if training and self._sampler else None
+        tokens = self._criterion.fused(hidden, matrix, tf.reshape(labels, [-1]), sample)
+        loss, unsmoothed, correct = (tf.reduce_sum(values * weights) for values in tokens)
+        if "consistency" in counts:
+            apart = disagreement(hidden, matrix, sample) * tf.split(weights, 2)[0]
+            loss += counts["consistency"] * tf.reduce_sum(apart)
         loss += sum(model.losses) * tf.reduce_sum(weights)
         reported = loss if training else unsmoothed
         sums = {"loss": reported, "unsmoothed": unsmoothed, "correct": correct}
@@ -152,3 +163,9 @@ class TokenObjective(Objective):
 
     def tokens_in_a_row(self, batch: Batch) -> int:
         return batch[1].shape[1]
+
+
+def _twice(batch: Batch) -> Batch:
+    """Every row twice, at half the weight. Dropout treats the copies differently."""
+    inputs, labels, weights = tf.nest.map_structure(lambda rows: tf.concat([rows, rows], 0), batch)
+    return inputs, labels, weights / 2

@@ -138,9 +138,10 @@ class Step:
 
     def _accumulate(self, batches: Sequence[Batch], counts: dict[str, Any], step: int) -> list[Any]:
         results, distribute = [], self._replicas.distribute
-        shared = _as_tensors(counts), np.float32(self._loss_scale)
+        scheduled = self._objective.scheduled(step)
+        shared = _as_tensors(counts | scheduled), np.float32(self._loss_scale)
         for number, slices in enumerate(self._rounds(batches)):
-            self._note_shapes(slices)
+            self._note_shapes(slices, tuple(scheduled))
             if self._written is None:
                 self._written = self._written_by_each_replica(slices[0][0], shared[0])
             first = number * len(slices)
@@ -171,8 +172,8 @@ class Step:
         words = sequence.generate_state(2 * len(self._seed_states)) >> 2  # Room to count up.
         return tf.constant(words.reshape(-1, 2), tf.int32)
 
-    def _note_shapes(self, slices: Sequence[Any]) -> None:
-        shapes = tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices))
+    def _note_shapes(self, slices: Sequence[Any], terms: tuple[str, ...]) -> None:
+        shapes = (*(tuple(tensor.shape) for tensor in tf.nest.flatten(slices)), terms)
         if shapes in self._shapes or (self._shapes and not self._compiles_each_shape):
             return
         self._shapes.add(shapes)

@@ -17,10 +17,10 @@ from tests.training.toys import Recorder, assert_same_weights, settings
 TOKENS = 14
 
 
-def transformer():
+def transformer(dropout=0):
     keras.utils.set_random_seed(0)
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "heads": 2, "feed_forward": 32}
-    return Transformer(TOKENS, TOKENS, ModelConfig(dropout=0, **sizes))
+    return Transformer(TOKENS, TOKENS, ModelConfig(dropout=dropout, **sizes))
 
 
 def sequences(count, seed=0):

@@ -1,0 +1,66 @@
+"""The consistency loss between two dropout passes."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from kerasmt import LabelSmoothedCrossEntropy, SequenceLoader, TrainConfig, Trainer, UserError
+from kerasmt.config.base import validate
+from kerasmt.tasks.token_loss import loss_parts
+from kerasmt.training.candidates import Candidates
+from kerasmt.training.consistency import Consistency, disagreement
+from kerasmt.training.objectives import TokenObjective
+from tests.training.test_tokens import TOKENS, sequences, transformer
+from tests.training.toys import Recorder, settings
+
+BATCH = next(iter(SequenceLoader.from_ids(sequences(30), sequences(30, 1), batch_tokens=400)))
+
+
+def both_divergences(logits):
+    first, second = np.split(tf.nn.softmax(logits).numpy(), 2)
+    return keras.losses.kl_divergence(first, second) + keras.losses.kl_divergence(second, first)
+
+
+def test_a_sampled_class_stands_for_as_many_as_its_weight():
+    random = np.random.default_rng(0)
+    hidden, matrix = (random.normal(size=(rows, 4)).astype("float32") for rows in (10, 6))
+    sample = Candidates(tf.constant([4, 1, 2]), tf.constant([1.0, 3.0, 2.0]))
+    expected = both_divergences(hidden @ matrix[[4, 1, 1, 1, 2, 2]].T) / 2
+    np.testing.assert_allclose(disagreement(tf.constant(hidden), matrix, sample), expected, 1e-3)
+
+
+def test_the_loss_is_half_of_the_papers_sum_over_two_passes():
+    (inputs, labels, weights), criterion = BATCH, LabelSmoothedCrossEntropy(0.1)
+    logits = transformer(0.3)({k: np.tile(v, (2, 1)) for k, v in inputs.items()}, training=True)
+    entropies = sum(criterion(labels, one, weights) for one in np.split(logits, 2))
+    apart = np.average(both_divergences(logits), weights=weights)
+    assert apart > 0.01
+    counts = {"target_tokens": weights.sum(), "consistency": 5.0}
+    loss, _ = TokenObjective(criterion).loss(transformer(0.3), BATCH, counts, training=True)
+    assert float(loss) == pytest.approx(float(entropies + 5 / 2 * apart) / 2, rel=1e-4)
+
+
+def test_steps_before_the_start_are_those_of_a_run_without_it():
+    def losses(consistency):
+        objective, recorder = (
+            TokenObjective(LabelSmoothedCrossEntropy(), None, consistency),
+            Recorder(),
+        )
+        parts = transformer(0.3), keras.optimizers.SGD(0.1), objective, [BATCH]
+        Trainer(*parts, config=settings(max_steps=3, log_every=1), callbacks=[recorder]).train()
+        return [log.metrics["loss"] for log in recorder.logs]
+
+    plain, late = losses(Consistency()), losses(Consistency(20, after=2))
+    assert late[:2] == plain[:2]
+    assert late[2] > plain[2] + 0.5
+
+
+def test_the_settings_reach_the_loss_or_are_refused():
+    config = TrainConfig(preset="tiny", loss={"consistency": 3, "consistency_after": 7})
+    objective = TokenObjective(*loss_parts(config.loss, np.ones(TOKENS)))
+    assert [objective.scheduled(step) for step in (6, 7)] == [{}, {"consistency": 3}]
+    with pytest.raises(UserError, match="needs a weight"):
+        validate(TrainConfig, {"loss": {"consistency_after": 7}})
+    with pytest.raises(UserError, match=r"Set --model\.dropout"):
+        validate(TrainConfig, {"loss": {"consistency": 3}, "model": {"dropout": 0}})
