@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from kerasmt.training.candidates import Candidates
 
+_EXCLUDED = -1e9  # Finite, so that two excluded logits differ by 0.
+
 
 class Consistency(NamedTuple):
     """The term's weight, and the number of steps that go without it."""
@@ -14,17 +16,29 @@ class Consistency(NamedTuple):
     after: int = 0
 
 
-def disagreement(hidden: tf.Tensor, matrix: tf.Tensor, candidates: Candidates | None) -> tf.Tensor:
+def disagreement(
+    hidden: tf.Tensor, matrix: tf.Tensor, labels: tf.Tensor, candidates: Candidates | None
+) -> tf.Tensor:
     """The mean of the two KL divergences between two passes' predictions, [tokens].
 
-    hidden: [2 * tokens, width], one pass after the other; matrix: [classes, width]. With
-    `candidates`, the predictions are estimated from those classes.
+    hidden: [2 * tokens, width], one pass after the other; matrix: [classes, width]; labels:
+    [2 * tokens]. With `candidates`, the predictions are estimated from those and the label.
     """
-    rows = matrix if candidates is None else tf.gather(matrix, candidates.ids)
-    logits = tf.cast(tf.matmul(hidden, tf.cast(rows, hidden.dtype), transpose_b=True), tf.float32)
-    if candidates is not None:
-        logits += tf.math.log(candidates.weights)
-    first, second = tf.split(logits, 2)
+    first, second = tf.split(_logits(hidden, matrix, labels, candidates), 2)
     # The normalisers drop out, because the probabilities' differences add up to 0.
     differences = tf.nn.softmax(first) - tf.nn.softmax(second)
     return tf.reduce_sum(differences * (first - second), axis=1) / 2
+
+
+def _logits(
+    hidden: tf.Tensor, matrix: tf.Tensor, labels: tf.Tensor, candidates: Candidates | None
+) -> tf.Tensor:
+    """[tokens, columns]. As in the sampled loss, the label counts once, whether drawn or not."""
+    rows = matrix if candidates is None else tf.gather(matrix, candidates.ids)
+    logits = tf.cast(tf.matmul(hidden, tf.cast(rows, hidden.dtype), transpose_b=True), tf.float32)
+    if candidates is None:
+        return logits
+    is_label = tf.equal(labels[:, None], candidates.ids)
+    others = tf.where(is_label, _EXCLUDED, logits + tf.math.log(candidates.weights))
+    label = tf.reduce_sum(tf.cast(hidden, tf.float32) * tf.gather(matrix, labels), axis=1)
+    return tf.concat([others, label[:, None]], axis=1)

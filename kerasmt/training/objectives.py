@@ -81,7 +81,7 @@ class Objective(abc.ABC):
 
         def cut(array: np.ndarray, start: int) -> np.ndarray:
             rows = array[start : start + size]
-            return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (array.ndim - 1))
+            return np.concatenate([rows, np.zeros((size - len(rows), *rows.shape[1:]), rows.dtype)])
 
         return [
             tf.nest.map_structure(lambda array, start=start: cut(array, start), batch)
@@ -138,13 +138,14 @@ class TokenObjective(Objective):
     ) -> tuple[tf.Tensor, Tensors]:
         inputs, labels, weights = _twice(batch) if "consistency" in counts else batch
         hidden = tf.cast(model.hidden_states(inputs, training=training), model.compute_dtype)
-        hidden, weights = tf.reshape(hidden, [-1, hidden.shape[-1]]), tf.reshape(weights, [-1])
+        hidden = tf.reshape(hidden, [-1, hidden.shape[-1]])
+        labels, weights = tf.reshape(labels, [-1]), tf.reshape(weights, [-1])
         matrix = tf.convert_to_tensor(model.output_matrix)
         sample = self._sampler.draw(counts["draw"]) if training and self._sampler else None
-        tokens = self._criterion.fused(hidden, matrix, tf.reshape(labels, [-1]), sample)
+        tokens = self._criterion.fused(hidden, matrix, labels, sample)
         loss, unsmoothed, correct = (tf.reduce_sum(values * weights) for values in tokens)
         if "consistency" in counts:
-            apart = disagreement(hidden, matrix, sample) * tf.split(weights, 2)[0]
+            apart = disagreement(hidden, matrix, labels, sample) * tf.split(weights, 2)[0]
             loss += counts["consistency"] * tf.reduce_sum(apart)
         loss += sum(model.losses) * tf.reduce_sum(weights)
         reported = loss if training else unsmoothed
@@ -162,7 +163,8 @@ class TokenObjective(Objective):
         }
 
     def tokens_in_a_row(self, batch: Batch) -> int:
-        return batch[1].shape[1]
+        """Both passes count from the start, so that a run does not outgrow its memory later."""
+        return batch[1].shape[1] * (2 if self._consistency.weight else 1)
 
 
 def _twice(batch: Batch) -> Batch:

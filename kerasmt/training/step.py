@@ -51,6 +51,7 @@ class Step:
         self._statistics = list(model.non_trainable_weights)
         self._seed_states = [one for one in model.variables if one.name == "seed_generator_state"]
         self._shapes: set[tuple] = set()
+        self._scheduled_names: set[str] = set()
         self._reached: set[int] = set()
         """The variables that the loss depends on. As in Keras, the others are not even decayed."""
         self._loss_scale = 1.0
@@ -64,7 +65,7 @@ class Step:
         jit = config.jit_compile
         self._compiles_each_shape = jit and objective.suits_xla
         self._gradients = replicas.compile(self._add_gradients, self._compiles_each_shape)
-        self._norm = replicas.compile(self._reduce_and_measure, jit and replicas.count == 1)
+        self._norm = replicas.compile(self._reduce_and_measure, jit_compile=False)
         self._apply = tf.function(
             self._apply_gradients, jit_compile=jit and replicas.local_count == 1, autograph=False
         )
@@ -73,19 +74,21 @@ class Step:
 
     def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
         """Make update number `step + 1`, unless its gradients are not finite."""
+        scheduled = self._scheduled(step)
         known_shapes, self._loss_scale = len(self._shapes), loss_scale
         counts = self._count(batches)
         with self._statistics_restored() as keep_statistics:
-            results = self._accumulate(batches, counts, step)
-            own_norm = float(self._replicas.local(self._norm())[0]) / loss_scale
+            results, norms = zip(*self._accumulate(batches, counts | scheduled, step), strict=True)
+            scaled_norm = self._norm() if norms[-1] is None else norms[-1]
+            own_norm = float(self._replicas.local(scaled_norm)[0]) / loss_scale
             # Hosts may round differently, yet must clip and skip alike.
             sums = self._gather(results, gradient_norm=own_norm if self._replicas.is_chief else 0)
             norm, rate = float(sums.pop("gradient_norm")), 0.0
             if math.isfinite(norm):
                 clip = min(1.0, (self._config.clip_norm or math.inf) / max(norm, 1e-30))
                 self.intact = False
-                factor, reached = np.float32(clip / loss_scale), tuple(sorted(self._reached))
-                rate = float(self._apply(factor, np.float32(step), reached))
+                factor = np.float32(clip / loss_scale)
+                rate = float(self._apply(factor, np.float32(step), len(self._reached)))
                 keep_statistics()
                 self.intact = True
         return Outcome(counts, sums, norm, rate, compiled=len(self._shapes) > known_shapes)
@@ -110,6 +113,12 @@ class Step:
         """Give every host the chief's weights, optimizer state and moving average."""
         own = [one.value for one in (*self.model.weights, *self.optimizer.variables)]
         self._replicas.copy_from_chief([*own, *(average for _, average in self.average.pairs)])
+
+    def _scheduled(self, step: int) -> dict[str, float]:
+        scheduled = self._objective.scheduled(step)
+        if set(scheduled) != self._scheduled_names:  # Every shape is then compiled again.
+            self._shapes, self._scheduled_names = set(), set(scheduled)
+        return scheduled
 
     def _count(self, batches: Sequence[Batch]) -> dict[str, Any]:
         return add_sums(*(self._objective.count(self.model, batch) for batch in batches))
@@ -138,10 +147,9 @@ class Step:
 
     def _accumulate(self, batches: Sequence[Batch], counts: dict[str, Any], step: int) -> list[Any]:
         results, distribute = [], self._replicas.distribute
-        scheduled = self._objective.scheduled(step)
-        shared = _as_tensors(counts | scheduled), np.float32(self._loss_scale)
+        shared = _as_tensors(counts), np.float32(self._loss_scale)
         for number, slices in enumerate(self._rounds(batches)):
-            self._note_shapes(slices, tuple(scheduled))
+            self._note_shapes(slices)
             if self._written is None:
                 self._written = self._written_by_each_replica(slices[0][0], shared[0])
             first = number * len(slices)
@@ -172,8 +180,8 @@ class Step:
         words = sequence.generate_state(2 * len(self._seed_states)) >> 2  # Room to count up.
         return tf.constant(words.reshape(-1, 2), tf.int32)
 
-    def _note_shapes(self, slices: Sequence[Any], terms: tuple[str, ...]) -> None:
-        shapes = (*(tuple(tensor.shape) for tensor in tf.nest.flatten(slices)), terms)
+    def _note_shapes(self, slices: Sequence[Any]) -> None:
+        shapes = tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices))
         if shapes in self._shapes or (self._shapes and not self._compiles_each_shape):
             return
         self._shapes.add(shapes)
@@ -205,7 +213,8 @@ class Step:
         counts: Tensors,
         loss_scale: tf.Tensor,
         add_to_earlier: tf.Tensor,
-    ) -> Tensors:
+    ) -> tuple[Tensors, tf.Tensor | None]:
+        """The metric sums. A lone replica also gives the gradients' norm, which saves a call."""
         batch, weight = weighted
         for index, state in enumerate(self._seed_states):
             state.value.assign(tf.cast(seeds[index], state.dtype))
@@ -219,7 +228,8 @@ class Step:
                 accumulator = self._accumulators[index]
                 earlier = tf.where(add_to_earlier, accumulator, 0.0)
                 accumulator.assign(earlier + tf.cast(tf.convert_to_tensor(gradient), tf.float32))
-        return _weighted(sums, weight)
+        alone = self._replicas.count == 1
+        return _weighted(sums, weight), self._reduce_and_measure() if alone else None
 
     def _reduce_and_measure(self) -> tf.Tensor:
         gradients = [tf.identity(accumulator) for accumulator in self._accumulators]
@@ -232,13 +242,15 @@ class Step:
             gradients = sums[: len(gradients)]
         return tf.linalg.global_norm(gradients)
 
-    def _apply_gradients(
-        self, factor: tf.Tensor, step: tf.Tensor, reached: Sequence[int]
-    ) -> tf.Tensor:
+    def _apply_gradients(self, factor: tf.Tensor, step: tf.Tensor, _reached: int) -> tf.Tensor:
         """Within a replica Keras would clip, and then add up the replicas' gradients once more.
 
         Outside, it takes these as they are and updates each of this host's devices.
+
+        `_reached` has this traced again when the loss reaches more variables. Passing their
+        indices instead would cost milliseconds in every call.
         """
+        reached = sorted(self._reached)
         rate = tf.identity(self.optimizer.learning_rate)
         variables = [self._variables[index] for index in reached]
         gradients = [

@@ -11,8 +11,8 @@ from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.training.candidates import Candidates
 from kerasmt.training.consistency import Consistency, disagreement
 from kerasmt.training.objectives import TokenObjective
-from tests.training.test_tokens import TOKENS, sequences, transformer
-from tests.training.toys import Recorder, settings
+from tests.training.test_tokens import TOKENS, one_update, sequences, transformer
+from tests.training.toys import Recorder, assert_same_weights, settings
 
 BATCH = next(iter(SequenceLoader.from_ids(sequences(30), sequences(30, 1), batch_tokens=400)))
 
@@ -22,12 +22,15 @@ def both_divergences(logits):
     return keras.losses.kl_divergence(first, second) + keras.losses.kl_divergence(second, first)
 
 
-def test_a_sampled_class_stands_for_as_many_as_its_weight():
+@pytest.mark.parametrize(
+    ("label", "classes"), [(1, [1, 4, 2, 2]), (0, [0, 4, 1, 1, 1, 2, 2])], ids=["drawn", "not"]
+)
+def test_a_sampled_class_stands_for_as_many_as_its_weight_and_the_label_for_one(label, classes):
     random = np.random.default_rng(0)
     hidden, matrix = (random.normal(size=(rows, 4)).astype("float32") for rows in (10, 6))
     sample = Candidates(tf.constant([4, 1, 2]), tf.constant([1.0, 3.0, 2.0]))
-    expected = both_divergences(hidden @ matrix[[4, 1, 1, 1, 2, 2]].T) / 2
-    np.testing.assert_allclose(disagreement(tf.constant(hidden), matrix, sample), expected, 1e-3)
+    found = disagreement(tf.constant(hidden), matrix, tf.fill([10], label), sample)
+    np.testing.assert_allclose(found, both_divergences(hidden @ matrix[classes].T) / 2, 1e-3)
 
 
 def test_the_loss_is_half_of_the_papers_sum_over_two_passes():
@@ -54,6 +57,15 @@ def test_steps_before_the_start_are_those_of_a_run_without_it():
     plain, late = losses(Consistency()), losses(Consistency(20, after=2))
     assert late[:2] == plain[:2]
     assert late[2] > plain[2] + 0.5
+
+
+def test_without_dropout_its_slices_make_the_plain_update():
+    objective = TokenObjective(LabelSmoothedCrossEntropy(0.1), None, Consistency(5))
+    assert objective.tokens_in_a_row(BATCH) == 2 * BATCH[1].shape[1]
+    sliced, *losses = one_update([BATCH], objective, micro_batch_tokens=260)
+    plain, *expected = one_update([BATCH])
+    assert_same_weights(sliced, plain, 1e-5)
+    assert losses == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_settings_reach_the_loss_or_are_refused():
