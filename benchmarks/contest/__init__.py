@@ -1,0 +1,1 @@
+"""What the comparisons with other toolkits share: their set-up, and one clock for all."""
