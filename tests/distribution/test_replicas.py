@@ -45,6 +45,18 @@ def test_two_devices_equal_one_and_the_run_goes_on_with_one(
         np.testing.assert_allclose(tensor, expected[key], 0, 1e-5, err_msg=str(key))
 
 
+def train_with_consistency(recipe, folder, devices):
+    # So little dropout that its masks, which depend on the slicing, drop nothing.
+    changes = {"model": {"dropout": 1e-9}, "loss": {"consistency": 5, "consistency_after": 4}}
+    runs.translate(recipe, folder, devices=devices, **changes).train()
+
+
+def test_the_consistency_loss_starts_midway_on_two_devices(process, recipe, tmp_path):
+    process.call(train_with_consistency, recipe, tmp_path / "two", TWO)
+    train_with_consistency(recipe, tmp_path / "one", ["cpu"])
+    runs.assert_same_run(tmp_path / "two", tmp_path / "one", 1e-5)
+
+
 def regress_on_two(**values):
     return runs.regression_outcome(mirrored(), **values)
 

@@ -44,19 +44,32 @@ def test_the_loss_is_half_of_the_papers_sum_over_two_passes():
     assert float(loss) == pytest.approx(float(entropies + 5 / 2 * apart) / 2, rel=1e-4)
 
 
-def test_steps_before_the_start_are_those_of_a_run_without_it():
-    def losses(consistency):
-        objective, recorder = (
-            TokenObjective(LabelSmoothedCrossEntropy(), None, consistency),
-            Recorder(),
-        )
-        parts = transformer(0.3), keras.optimizers.SGD(0.1), objective, [BATCH]
-        Trainer(*parts, config=settings(max_steps=3, log_every=1), callbacks=[recorder]).train()
-        return [log.metrics["loss"] for log in recorder.logs]
+def train(consistency, steps=3, folder=None, dtype=None):
+    """The model, and the loss of each step that this call made."""
+    objective = TokenObjective(LabelSmoothedCrossEntropy(), None, consistency)
+    model, recorder = transformer(0.3, dtype), Recorder()
+    parts = model, keras.optimizers.SGD(0.1), objective, [BATCH]
+    config = settings(max_steps=steps, log_every=1)
+    Trainer(*parts, checkpoint_dir=folder, config=config, callbacks=[recorder]).train(resume=True)
+    return model, [log.metrics["loss"] for log in recorder.logs]
 
-    plain, late = losses(Consistency()), losses(Consistency(20, after=2))
+
+def test_steps_before_the_start_are_those_of_a_run_without_it():
+    (_, plain), (_, late) = train(Consistency()), train(Consistency(20, after=2))
     assert late[:2] == plain[:2]
     assert late[2] > plain[2] + 0.5
+
+
+def test_a_run_resumes_exactly_on_both_sides_of_the_start(tmp_path):
+    consistency = Consistency(5, after=2)
+    for steps in (1, 3, 4):
+        resumed, _ = train(consistency, steps, tmp_path)
+    assert_same_weights(resumed, train(consistency, 4)[0])
+
+
+def test_float16_gives_the_losses_of_float32():
+    _, losses = train(Consistency(5), dtype="mixed_float16")
+    assert losses == pytest.approx(train(Consistency(5))[1], rel=0.01)
 
 
 def test_without_dropout_its_slices_make_the_plain_update():

@@ -17,10 +17,10 @@ from tests.training.toys import Recorder, assert_same_weights, settings
 TOKENS = 14
 
 
-def transformer(dropout=0):
+def transformer(dropout=0, dtype=None):
     keras.utils.set_random_seed(0)
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "heads": 2, "feed_forward": 32}
-    return Transformer(TOKENS, TOKENS, ModelConfig(dropout=dropout, **sizes))
+    return Transformer(TOKENS, TOKENS, ModelConfig(dropout=dropout, **sizes), dtype=dtype)
 
 
 def sequences(count, seed=0):
