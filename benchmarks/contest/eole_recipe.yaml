@@ -1,4 +1,5 @@
 model:
+  rope_config: {} # Eole fails to fill in its own default.
   embeddings:
     position_encoding_type: Rotary
     normalize: true
