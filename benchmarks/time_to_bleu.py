@@ -30,6 +30,8 @@ RECIPE = Path(__file__).resolve().parents[1] / "recipes/multi30k-quick.yaml"
 EOLE_RECIPE = Path(__file__).resolve().parent / "contest/eole_recipe.yaml"
 BLEU, TARGET_RATIO, BEAM = 39.0, 2.5, 5
 REPORT_EVERY, TURNS, CHECKPOINTS = 5, 40, 10
+# Eole's default search stops early and writes too short, which costs it a point.
+EOLE_SEARCH = f"-beam_size {BEAM} -ratio 1.5 -alpha 1.25"
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def enter_eole(job: Job, folder: Path, python: str) -> Entry:
 
     def translate(step: int) -> list[str]:
         flags = (
-            f"predict -model_path run/step_{step} -output output -beam_size {BEAM} "
+            f"predict -model_path run/step_{step} -output output {EOLE_SEARCH} "
             "-batch_size 64 -self_attn_backend pytorch -compute_dtype fp32"
         )
         command = [python, "-m", "eole.bin.main", *flags.split(), "-src", job.pieces.file("val.en")]
@@ -104,12 +106,15 @@ def report(curves: dict[str, list[Point]]) -> bool:
         for point in curve:
             print(json.dumps({"toolkit": name, **point._asdict()}))
     own, theirs = (first_to_reach(BLEU, curve) for curve in curves.values())
-    if own is None or theirs is None:
-        print(f"Not both reached {BLEU} BLEU. Give the recipe that fell short more steps.")
+    if own is None:
+        print(f"kerasmt did not reach {BLEU} BLEU.")
         return False
-    ratio = theirs.seconds / own.seconds
-    print(f"{BLEU} BLEU in {own.seconds:.0f} s, against {theirs.seconds:.0f} s for Eole.")
-    print(f"That is {ratio:.2f} times sooner; the target is {TARGET_RATIO}.")
+    # If Eole never got there, its whole run is a lower bound on the time that it needs.
+    last = theirs or curves["Eole"][-1]
+    ratio, bound = last.seconds / own.seconds, "" if theirs else "more than "
+    for name, point in (("kerasmt", own), ("Eole", last)):
+        print(f"{name}: {point.bleu:.1f} BLEU after {point.seconds:.0f} s.")
+    print(f"That is {BLEU} BLEU {bound}{ratio:.2f} times sooner; the target is {TARGET_RATIO}.")
     return ratio >= TARGET_RATIO
 
 

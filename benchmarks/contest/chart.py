@@ -26,9 +26,11 @@ def draw(curves: Mapping[str, Sequence[Point]], goal: float, file: Path) -> None
     for (name, curve), colour in zip(curves.items(), _COLOURS, strict=True):
         minutes, scores = [one.seconds / 60 for one in curve], [one.bleu for one in curve]
         axes.plot(minutes, scores, marker="o", markersize=4, color=colour, label=name)
-        if reached := first_to_reach(goal, curve):
-            place, words = (reached.seconds / 60, reached.bleu), f"{reached.seconds / 60:.1f} min"
-            axes.annotate(words, place, (0, 8), textcoords="offset points", ha="center", c=colour)
+        shown = first_to_reach(goal, curve) or curve[-1]
+        place = (shown.seconds / 60, shown.bleu)
+        words = f"{shown.bleu:.1f} in {place[0]:.1f} min"
+        offset = (0, 8) if shown.bleu >= goal else (0, -18)  # Clear of the goal's line.
+        axes.annotate(words, place, offset, textcoords="offset points", ha="right", c=colour)
     axes.set(xlabel="Minutes from launch", ylabel="Validation BLEU, beam 5", xlim=0, ylim=(0, 45))
     axes.set_title(f"Multi30k English-German: time to {goal:g} BLEU")
     axes.spines[["top", "right"]].set_visible(False)
