@@ -1,13 +1,16 @@
+import shutil
 from pathlib import Path
 
 import pytest
 
 from kerasmt import ModelConfig, TrainConfig, UserError
-from kerasmt.api.settings import resolve_config
+from kerasmt.api.settings import folder_of, resolve_config
 from kerasmt.cli.flags import parse_flags
 from kerasmt.config.files import format_yaml, parse_yaml
 
 RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
+FIRST_STAGES = {"multi30k-best": "multi30k-both.yaml"}
+STORED_RUN = Path(__file__).parents[1] / "stored" / "format-1" / "run"
 
 
 def resolved(flags="", file=None):
@@ -154,7 +157,12 @@ def test_wrong_flags_are_explained(flags, words):
 
 
 @pytest.mark.parametrize("file", RECIPES, ids=lambda file: file.stem)
-def test_shipped_recipes_are_valid(file):
+def test_shipped_recipes_are_valid(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = shutil.copytree(file.parent, tmp_path / "recipes") / file.name
+    if first := FIRST_STAGES.get(file.stem):
+        # A second stage must find its model in the folder that the first one writes.
+        shutil.copytree(STORED_RUN, folder_of(resolved(file=file.with_name(first))).path)
     needs_data = "Give --train" in file.read_text()
     config = resolved("--train data" if needs_data else "", file=file)
     assert (config.name, config.is_demo) == (file.stem, False)
