@@ -24,9 +24,9 @@ import sentencepiece
 
 from kerasmt.cli.process import keep_freed_memory
 from kerasmt.config.data import DataConfig
-from kerasmt.data import prepare
+from kerasmt.data.parallel import prepare
 from kerasmt.data.readers import read_pairs
-from kerasmt.data.tokenizer import usable_cores
+from kerasmt.data.tokenization.tokenizer import usable_cores
 
 BASELINE_PAIRS = 500_000
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from kerasmt import DecodingConfig, Translator, Vocabulary
 from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
-from kerasmt.data.tokenizer import usable_cores
+from kerasmt.data.tokenization.tokenizer import usable_cores
 
 SETTINGS = DecodingConfig(beam=5)
 LEAST_RATIO = 0.4

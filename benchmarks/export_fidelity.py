@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kerasmt.api.exports.writing import export_model
 from kerasmt.api.translator import Translator
 from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
 from kerasmt.data.readers import read_pairs
-from kerasmt.tasks.text_metrics import score_texts
+from kerasmt.export.writing import export_model
+from kerasmt.metrics.text_metrics import score_texts
 
 LEAST_AGREEMENT, MOST_BLEU_DIFFERENCE = 0.99, 0.5
 ORIGINAL = "tensorflow"

@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 from kerasmt.cli.process import quieten_tensorflow
-from kerasmt.data.demo import demo_pairs
+from kerasmt.data.parallel.demo import demo_pairs
 from kerasmt.runs.folder import RunFolder
 
 OPTIONS = (
@@ -69,7 +69,7 @@ def kill(process: subprocess.Popen, folder: RunFolder, chance: random.Random) ->
 
 def outcome(place: Path, name: str, steps: int) -> tuple[dict, list]:
     """The bytes of every final tensor, and every reported loss."""
-    from kerasmt.training.weights import read_tensors
+    from kerasmt.models.weights import read_tensors
 
     folder = RunFolder(place / "checkpoints" / name)
     groups = read_tensors(folder, steps, ["weights", "average", "optimizer"])

@@ -30,7 +30,7 @@ def padded_batches(sources: list[list[int]], targets: list[list[int]]) -> list[t
     import keras
     import numpy as np
 
-    from kerasmt.data.tokens import BEGIN, END
+    from kerasmt.data.tokenization.tokens import BEGIN, END
 
     def pad(rows: list[list[int]]) -> np.ndarray:
         return keras.utils.pad_sequences(rows, padding="post")

@@ -9,26 +9,26 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_HOMES: dict[str, str] = {
+_MODULES: dict[str, str] = {
     "Trainer": "api.trainer",
     "Translator": "api.translator",
-    "Translation": "decoding.text",
-    "PairScore": "decoding.scoring",
+    "Translation": "text.raw",
+    "PairScore": "text.scoring",
     "TextGenerator": "api.generator",
-    "TextTokenizer": "data.text",
-    "train_language_model": "api.language_model",
-    "train_language_model_on_ids": "api.language_model",
-    "LanguageModelStatistics": "api.language_model",
+    "TextTokenizer": "data.tokenization.text_tokenizer",
+    "train_language_model": "api.lm_training",
+    "train_language_model_on_ids": "api.lm_training",
+    "LanguageModelStatistics": "api.lm_training",
     "Classifier": "api.predictors",
     "Prediction": "api.predictors",
     "QualityEstimator": "api.predictors",
     "QualityEstimate": "api.predictors",
     "evaluate_model": "api.evaluation",
-    "export_model": "api.exports.writing",
+    "export_model": "export.writing",
     "Transformer": "models.transformer",
     "GPT": "models.gpt",
-    "SequenceLoader": "data.loader",
-    "Vocabulary": "data.vocabulary",
+    "SequenceLoader": "data.batching.loader",
+    "Vocabulary": "data.tokenization.vocabulary",
     "LabelSmoothedCrossEntropy": "training.losses",
     "InverseSquareRoot": "training.schedules",
     "ReduceOnPlateau": "training.schedules",
@@ -53,13 +53,13 @@ _HOMES: dict[str, str] = {
     "UserError": "errors",
 }
 
-__all__ = sorted(_HOMES)
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'kerasmt' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kerasmt.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"kerasmt.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

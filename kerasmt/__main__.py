@@ -24,7 +24,8 @@ VERBS = {
 def dispatch(arguments: Sequence[str]) -> None:
     verb = arguments[0] if arguments else "--help"
     if verb in VERBS:
-        importlib.import_module(f"kerasmt.{verb}").main(arguments[1:])
+        module = "export.__main__" if verb == "export" else verb
+        importlib.import_module(f"kerasmt.{module}").main(arguments[1:])
     elif verb == "--version":
         print(f"kerasmt {__version__}")
     elif verb in ("-h", "--help"):

@@ -30,20 +30,20 @@ def main(arguments: Sequence[str]) -> None:
     options = validate(
         CorpusOptions, parse_flags(CorpusOptions, arguments, "corpus", positional=("corpus",))
     )
-    from kerasmt.api.streaming import json_line
-    from kerasmt.data.cleaning import Verdict
-    from kerasmt.data.survey import Corpus, Survey
+    from kerasmt.cli.streams import json_line
+    from kerasmt.data.parallel.cleaning import Verdict
+    from kerasmt.data.parallel.filtering import Corpus, CorpusFilter
 
     corpus = Corpus(options.corpus, options)
     excluded = [Corpus(files, options).following([corpus]).keys() for files in options.exclude]
     valid = [Corpus(options.valid, options).following([corpus]).keys()] if options.valid else []
-    survey = Survey(corpus, options)
-    survey.drop_sources(excluded, Verdict.EXCLUDED)
-    survey.drop_sources(valid if options.clean.overlap else [], Verdict.OVERLAP)
-    report = survey.finish()
+    filtered = CorpusFilter(corpus, options)
+    filtered.drop_sources(excluded, Verdict.EXCLUDED)
+    filtered.drop_sources(valid if options.clean.overlap else [], Verdict.OVERLAP)
+    report = filtered.finish()
 
     if options.dump:
-        for source, target, _ in survey.corpus.chosen(survey.kept):
+        for source, target, _ in filtered.corpus.chosen(filtered.kept):
             _print(json_line({"source": source, "target": target}))
         logger.info("%s", "\n".join(report.short()))
     else:

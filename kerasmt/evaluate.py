@@ -46,7 +46,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _task_report(result: dict[str, Any]) -> Iterator[str]:
     """The report on any model but a translator."""
-    from kerasmt.tasks.agreement import confusion_table
+    from kerasmt.metrics.classification_metrics import confusion_table
 
     counts = (f"{name}: {value:,}" for name, value in result.items() if type(value) is int)
     yield f"Model: {_weights(result)}\n  {'; '.join(counts)}\n"

@@ -9,7 +9,7 @@ from kerasmt.cli.flags import parse_flags
 from kerasmt.config.base import validate
 from kerasmt.config.decoding import WeightsChoice
 from kerasmt.config.generation import GenerationConfig
-from kerasmt.reporting.terminal import on_terminal
+from kerasmt.reporting.console.terminal import on_terminal
 
 
 class _Prompt(WeightsChoice):

@@ -8,16 +8,16 @@ from typing import Any
 from pydantic import Field
 
 from kerasmt.api.predictors import Classifier, QualityEstimator
-from kerasmt.api.streaming import as_available, input_lines, print_groups
 from kerasmt.cli.command import run_command
 from kerasmt.cli.estimates import coloured_line, plain_line
 from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.streams import as_available, input_lines, print_groups
 from kerasmt.config.base import validate
 from kerasmt.config.data import Encoding, Files, ReadingConfig
 from kerasmt.config.decoding import WeightsChoice
 from kerasmt.data.readers import read_pairs
 from kerasmt.errors import UserError
-from kerasmt.reporting.terminal import shows_colour
+from kerasmt.reporting.console.terminal import shows_colour
 from kerasmt.runs.stored import StoredRun
 
 logger = logging.getLogger("kerasmt")

@@ -7,15 +7,15 @@ from dataclasses import asdict
 
 from pydantic import Field
 
-from kerasmt.api.streaming import BATCHES_AT_ONCE, as_available, json_line, print_groups
 from kerasmt.api.translator import load_text_translator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, json_line, print_groups
 from kerasmt.config.base import validate
 from kerasmt.config.data import Files, ReadingConfig
 from kerasmt.config.decoding import ModelChoice
 from kerasmt.data.readers import Pair, Reading, read, read_pairs
-from kerasmt.decoding.scoring import PairScore, score_pairs
+from kerasmt.text.scoring import PairScore, score_pairs
 
 logger = logging.getLogger("kerasmt")
 

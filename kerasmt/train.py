@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from kerasmt.api.settings import resolve_config
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
 from kerasmt.cli.worker import leaving_abruptly_on_failure
 from kerasmt.config.base import Settings
 from kerasmt.config.run import TrainConfig
-from kerasmt.training.cluster import find_cluster
+from kerasmt.distributed.cluster import find_cluster
+from kerasmt.tasks.settings import resolve_config
 
 
 class _File(Settings):

@@ -7,21 +7,21 @@ from dataclasses import asdict
 
 from pydantic import Field
 
-from kerasmt.api.streaming import (
+from kerasmt.api.translator import load_text_translator
+from kerasmt.cli.command import run_command
+from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.streams import (
     BATCHES_AT_ONCE,
     as_available,
     input_lines,
     json_line,
     print_groups,
 )
-from kerasmt.api.translator import load_text_translator
-from kerasmt.cli.command import run_command
-from kerasmt.cli.flags import parse_flags
 from kerasmt.config.base import validate
 from kerasmt.config.data import Encoding
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, ModelChoice
-from kerasmt.decoding.audit import Audit
-from kerasmt.decoding.text import LineResult
+from kerasmt.text.flags import Audit
+from kerasmt.text.raw import LineResult
 
 logger = logging.getLogger("kerasmt")
 

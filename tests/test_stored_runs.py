@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from kerasmt import Trainer, Translator, UserError, evaluate_model
-from kerasmt.api.settings import resolve_config
 from kerasmt.runs.folder import FORMAT_VERSION
+from kerasmt.tasks.settings import resolve_config
 
 STORED = Path(__file__).parent / "stored"
 VERSIONS = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]

@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from kerasmt import TrainConfig
-from kerasmt.data.prepare import prepare
-from kerasmt.data.tokens import BEGIN, END, PAD, UNKNOWN
+from kerasmt.data.parallel.prepare import prepare
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD, UNKNOWN
 
 LANGUAGES = ("en", "de")
 

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kerasmt.api.candidate import TOKEN_METRICS, Candidate
-from kerasmt.api.exports.ctranslate2 import is_export
+from kerasmt.api.evaluator import TOKEN_METRICS, Evaluator
 from kerasmt.api.task_evaluation import evaluate_task
 from kerasmt.config.base import validate
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.evaluation import EvaluationConfig
 from kerasmt.data.readers import Pair, read_pairs
+from kerasmt.decoding.ctranslate2_engine import is_export
 from kerasmt.errors import UserError
+from kerasmt.metrics.significance import Estimate, estimate
+from kerasmt.metrics.text_metrics import METRICS, check_metrics
 from kerasmt.runs.locate import locate
 from kerasmt.runs.stored import StoredRun
-from kerasmt.tasks.significance import Estimate, estimate
-from kerasmt.tasks.text_metrics import METRICS, check_metrics
 
 SIGNIFICANCE_LEVEL = 0.05
 # Resamples of very few sentences hardly vary, so that any difference looks significant.
@@ -75,7 +75,7 @@ def _evaluate_translation(config: EvaluationConfig) -> dict[str, Any]:
     return result | _comparison(estimates[0], others[0]) if others else result
 
 
-def _candidates(config: EvaluationConfig) -> list[Candidate]:
+def _candidates(config: EvaluationConfig) -> list[Evaluator]:
     """The model, and then the baseline if there is one."""
     options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
     choices = [(config.model, config.checkpoint, config.average)]
@@ -83,10 +83,10 @@ def _candidates(config: EvaluationConfig) -> list[Candidate]:
         choices.append((config.baseline, config.baseline_checkpoint, 1))
     elif "baseline_checkpoint" in config.model_fields_set:
         raise UserError("--baseline-checkpoint needs --baseline, which may be the same run.")
-    return [Candidate(*choice, config.tag, options) for choice in choices]
+    return [Evaluator(*choice, config.tag, options) for choice in choices]
 
 
-def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Candidate]) -> list[str]:
+def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Evaluator]) -> list[str]:
     metrics = list(config.metrics or (*TOKEN_METRICS, *METRICS))
     if not config.metrics and importlib.util.find_spec("rouge_score") is None:
         logger.info('ROUGE is left out. For it, run in a checkout: pip install ".[rouge]"')

@@ -8,8 +8,8 @@ import numpy as np
 
 from kerasmt.config.base import validate
 from kerasmt.config.generation import GenerationConfig
-from kerasmt.data.running_text import checked_ids
-from kerasmt.data.text import TextTokenizer
+from kerasmt.data.datasets.running_text import checked_ids
+from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.errors import UserError
 from kerasmt.runs.stored import StoredRun
 
@@ -25,10 +25,10 @@ class TextGenerator:
     """
 
     def __init__(self, model: "GPT", tokenizer: TextTokenizer | None = None) -> None:
-        from kerasmt.tasks.language_model import Writer
+        from kerasmt.tasks.language_model import TextSampler
 
         self.model, self.tokenizer = model, tokenizer
-        self._writer = Writer(model, tokenizer)
+        self._writer = TextSampler(model, tokenizer)
 
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
@@ -55,4 +55,4 @@ class TextGenerator:
         if ids.max() >= self.model.vocabulary_size:
             raise UserError(f"The model's ids end at {self.model.vocabulary_size - 1}.")
         config = validate(GenerationConfig, options)
-        return list(self._writer.continuer.tokens(ids.tolist(), config))
+        return list(self._writer.sampler.tokens(ids.tolist(), config))

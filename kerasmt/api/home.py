@@ -12,8 +12,8 @@ from kerasmt.config.base import flatten
 from kerasmt.errors import TrainingError
 from kerasmt.runs.folder import STATUS, RunFolder, write_atomically
 from kerasmt.runs.lock import RunLock, run_lock
-from kerasmt.runs.mirror import Mirror
 from kerasmt.runs.record import compare, refusal
+from kerasmt.runs.remote.mirror import Mirror
 from kerasmt.training.callbacks import Callback, CheckpointEvent, StartEvent, TrainingResult
 
 logger = logging.getLogger("kerasmt")

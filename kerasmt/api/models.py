@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.vocabulary import Vocabulary
+from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.models.transformer import Transformer
 from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.translation import load

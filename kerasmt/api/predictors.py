@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from kerasmt.api.translator import checked_texts
-from kerasmt.data.examples import Example
-from kerasmt.data.judgements import TAG_KINDS, Judgement
+from kerasmt.data.batching.examples import Example
+from kerasmt.data.datasets.qe import TAG_KINDS, QeSample
 from kerasmt.errors import UserError
 from kerasmt.runs.stored import StoredRun
 
@@ -46,11 +46,11 @@ class Classifier:
     """A trained classifier, ready to use. Make one with `Classifier.load`."""
 
     def __init__(self, run: StoredRun) -> None:
-        from kerasmt.decoding.reading import Reader
+        from kerasmt.decoding.predictor import Predictor
         from kerasmt.tasks.classification import load
 
         model, self._encoder, labels = load(run)
-        self._reader = Reader(model, run.config.batch_tokens)
+        self._reader = Predictor(model, run.config.batch_tokens)
         self.labels = labels.names
 
     @classmethod
@@ -75,11 +75,11 @@ class QualityEstimator:
     """A trained quality estimator, ready to use. Make one with `QualityEstimator.load`."""
 
     def __init__(self, run: StoredRun) -> None:
-        from kerasmt.decoding.reading import Reader
+        from kerasmt.decoding.predictor import Predictor
         from kerasmt.tasks.quality import load
 
         model, self._encoder, self._taught, self._thresholds = load(run)
-        self._reader = Reader(model, run.config.batch_tokens)
+        self._reader = Predictor(model, run.config.batch_tokens)
 
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
@@ -95,12 +95,12 @@ class QualityEstimator:
                 f"There are {len(sources)} sources, but {len(translations)} translations."
             )
         pairs = zip(sources, translations, strict=True)
-        judged = [Judgement(source.split(), translation.split()) for source, translation in pairs]
+        judged = [QeSample(source.split(), translation.split()) for source, translation in pairs]
         examples = self._encoder.encode(judged)
         return list(map(self._estimate, judged, examples, self._reader.read(examples)))
 
     def _estimate(
-        self, pair: Judgement, example: Example, output: Mapping[str, np.ndarray]
+        self, pair: QeSample, example: Example, output: Mapping[str, np.ndarray]
     ) -> QualityEstimate:
         words = len(pair.translation)
         counts = {"target": words, "gap": words + 1, "source": len(pair.source)}

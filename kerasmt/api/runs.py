@@ -13,26 +13,26 @@ from typing import Any
 import keras
 
 from kerasmt.api.home import Home
-from kerasmt.api.inheritance import is_gone, starts_pretrained
-from kerasmt.api.settings import folder_of
 from kerasmt.config.base import merge, validate
 from kerasmt.config.run import TrainConfig
-from kerasmt.data import pretrained
 from kerasmt.data.files import fingerprint
-from kerasmt.reporting.build import build_callbacks
+from kerasmt.data.tokenization import encoder_files
+from kerasmt.distributed.cluster import shared_settings
+from kerasmt.distributed.devices import set_up_devices
+from kerasmt.distributed.replicas import Replicas
+from kerasmt.reporting.setup import build_callbacks
 from kerasmt.runs.folder import TOKENIZER, RunFolder, flush_to_disk
 from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
-from kerasmt.tasks.base import Task
+from kerasmt.tasks.settings import folder_of
 from kerasmt.tasks.table import TASK_CLASSES
+from kerasmt.tasks.task import Task
+from kerasmt.tasks.warm_start import is_gone, starts_pretrained
+from kerasmt.training.batch_stream import BatchStream
 from kerasmt.training.callbacks import RunDescription
-from kerasmt.training.cluster import shared_settings
-from kerasmt.training.devices import set_up_devices
-from kerasmt.training.feed import Feed
 from kerasmt.training.freezing import freeze
 from kerasmt.training.loop import planned_steps
 from kerasmt.training.optimizers import build_optimizer
-from kerasmt.training.replicas import Replicas
 from kerasmt.training.schedules import build_schedule
 
 logger = logging.getLogger("kerasmt")
@@ -53,7 +53,9 @@ class Run(Home):
         replicas = Replicas(self.strategy)
         replicas.check_agreement(lambda: {"The precision": dtype.removeprefix("mixed_")})
         self._prepare_on_every_host(replicas)
-        steps = config.schedule.steps or planned_steps(config, Feed(self.task.train_loader, list))
+        steps = config.schedule.steps or planned_steps(
+            config, BatchStream(self.task.train_loader, list)
+        )
         self._record = dataclasses.replace(self._record, schedule_steps=steps or 1)
         keras.utils.set_random_seed(config.seed)
         with replicas.watching_peers(), replicas.scope():
@@ -135,7 +137,7 @@ class Run(Home):
         """The local folder of the model that the run starts from."""
         location = str(self.config.init_from)
         if starts_pretrained(self.config):
-            return pretrained.fetch_pretrained(location)
+            return encoder_files.fetch_pretrained(location)
         return locate(location)
 
     def _start_fingerprint(self) -> str | None:
@@ -148,7 +150,7 @@ class Run(Home):
         if not start:
             return None
         if starts_pretrained(self.config):
-            return fingerprint(str(self._start / pretrained.WEIGHTS))
+            return fingerprint(str(self._start / encoder_files.WEIGHTS))
         folder = RunFolder(self._start)
         index = folder.files(folder.choose("best")[0])[-1]  # It holds each tensor's checksum.
         return fingerprint(str(index))

@@ -11,24 +11,29 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
-from kerasmt.api.arguments import bare_optimizer, checked_config, describe_optimizer, objective_for
 from kerasmt.api.home import Home, PlainHome
 from kerasmt.api.runs import Run
-from kerasmt.api.settings import resolve_config
 from kerasmt.config.run import TrainConfig
 from kerasmt.config.training import TrainerConfig
+from kerasmt.distributed.cluster import shared_settings
+from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import UserError
-from kerasmt.reporting.build import build_callbacks
-from kerasmt.reporting.terminal import show_messages
+from kerasmt.reporting.console.terminal import show_messages
+from kerasmt.reporting.setup import build_callbacks
 from kerasmt.runs.folder import CONFIG, RunFolder
 from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
+from kerasmt.tasks.settings import resolve_config
+from kerasmt.training.arguments import (
+    bare_optimizer,
+    checked_config,
+    describe_optimizer,
+    objective_for,
+)
+from kerasmt.training.batch_stream import BatchStream
 from kerasmt.training.callbacks import Callback, RunDescription, TrainingResult
 from kerasmt.training.checkpoints import Checkpoints
-from kerasmt.training.cluster import shared_settings
-from kerasmt.training.feed import Feed
 from kerasmt.training.loop import Loop
-from kerasmt.training.replicas import Replicas
 from kerasmt.training.state import TrainerState
 from kerasmt.training.step import Step
 
@@ -77,13 +82,15 @@ class Trainer:
         if self.config.report.console:
             show_messages()
         self._objective = objective_for(model, criterion, metrics)
-        self._train_feed = Feed(train_loader, self._objective.prepare, accumulate)
-        self._valid_feed = None if val_loader is None else Feed(val_loader, self._objective.prepare)
+        self._train_stream = BatchStream(train_loader, self._objective.prepare, accumulate)
+        self._valid_stream = (
+            None if val_loader is None else BatchStream(val_loader, self._objective.prepare)
+        )
         self._replicas = Replicas(strategy or tf.distribute.get_strategy())
         self._replicas.check_agreement(lambda: shared_settings(self.config))
         with self._replicas.watching_peers():
             with self._replicas.scope():
-                self._objective.build(model, self._train_feed.example)
+                self._objective.build(model, self._train_stream.example)
             self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
         self._reporters = build_callbacks(self.config.report, Path(log_dir) if log_dir else None)
         self._callbacks = list(callbacks)
@@ -255,8 +262,8 @@ class Trainer:
             step=self._step,
             objective=self._objective,
             replicas=self._replicas,
-            train_feed=self._train_feed,
-            valid_feed=self._valid_feed,
+            train_stream=self._train_stream,
+            valid_stream=self._valid_stream,
             checkpoints=self._checkpoints(),
             callbacks=[*self._reporters, *filter(None, [self._home]), *self._callbacks],
             started=started,
@@ -264,7 +271,7 @@ class Trainer:
 
     def _announce_resuming(self) -> None:
         logger.info("Resuming at step %d.", self._state.step)
-        if not self._train_feed.resumes_exactly:
+        if not self._train_stream.resumes_exactly:
             logger.warning(
                 "This loader cannot seek, so the batches already used in this epoch are read again "
                 "and skipped. Resuming is exact only if an epoch always has the same order: a "

@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from kerasmt.api.exports.ctranslate2 import is_export, load_export
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
-from kerasmt.decoding.audit import Audit
-from kerasmt.decoding.scoring import PairScore, score_pairs
-from kerasmt.decoding.text import TextTranslator, Translation
+from kerasmt.decoding.ctranslate2_engine import is_export, load_export
 from kerasmt.errors import UserError
 from kerasmt.runs.locate import locate
 from kerasmt.runs.stored import StoredRun
+from kerasmt.text.flags import Audit
+from kerasmt.text.raw import RawTranslator, Translation
+from kerasmt.text.scoring import PairScore, score_pairs
 
 
 def load_text_translator(
     model: str | Path, checkpoint: str | int = "best", average: int = 1
-) -> tuple[TextTranslator, DecodingConfig]:
+) -> tuple[RawTranslator, DecodingConfig]:
     """What a MODEL argument names, and its default settings. An export needs no TensorFlow."""
     folder = locate(model, checkpoint, average)
     if is_export(folder):
@@ -26,15 +26,15 @@ def load_text_translator(
                 "--checkpoint and --average need the run's folder."
             )
         engine, vocabulary, config = load_export(folder)
-        return TextTranslator(engine, vocabulary), config
+        return RawTranslator(engine, vocabulary), config
 
     StoredRun.open(folder, checkpoint, average, "translation")  # Refuses before TensorFlow starts.
 
     from kerasmt.api.models import load_model
-    from kerasmt.decoding.engine import ModelEngine
+    from kerasmt.decoding.keras_engine import KerasEngine
 
     loaded = load_model(folder, checkpoint, average)
-    return TextTranslator(ModelEngine(loaded.model), loaded.vocabulary), loaded.config.decoding
+    return RawTranslator(KerasEngine(loaded.model), loaded.vocabulary), loaded.config.decoding
 
 
 class Translator:
@@ -44,7 +44,7 @@ class Translator:
     are the ones stored with the model, in `config`. `tag` is one of the tags of its training.
     """
 
-    def __init__(self, translator: TextTranslator, config: DecodingConfig) -> None:
+    def __init__(self, translator: RawTranslator, config: DecodingConfig) -> None:
         self._translator = translator
         self.config = config
 

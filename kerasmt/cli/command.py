@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
 from kerasmt.errors import Interrupted, TrainingError, UserError
-from kerasmt.reporting.terminal import show_messages
+from kerasmt.reporting.console.terminal import show_messages
 
 logger = logging.getLogger("kerasmt")
 

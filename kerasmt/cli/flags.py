@@ -114,7 +114,7 @@ def _describe(field: FieldInfo) -> dict[str, Any]:
 def _mapping(text: str) -> Any:
     import yaml  # Few commands have such a flag, and the rest should start fast.
 
-    from kerasmt.config.files import parse_yaml
+    from kerasmt.config.yaml_files import parse_yaml
 
     try:
         return parse_yaml(text)

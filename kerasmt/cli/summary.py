@@ -7,13 +7,13 @@ import sys
 import time
 from pathlib import Path
 
-from kerasmt.api.settings import folder_of
 from kerasmt.api.translator import Translator
 from kerasmt.config.run import TrainConfig
 from kerasmt.config.tasks import TASKS
-from kerasmt.data.demo import write_demo
+from kerasmt.data.parallel.demo import write_demo
 from kerasmt.reporting.figures import format_duration, format_figure, title_of
 from kerasmt.runs.cache import cache_folder
+from kerasmt.tasks.settings import folder_of
 from kerasmt.training.callbacks import Callback, StartEvent, StepEvent, TrainingResult
 
 logger = logging.getLogger("kerasmt")

@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Iterator
 
+from kerasmt.distributed.cluster import find_cluster
 from kerasmt.errors import TrainingError, UserError
-from kerasmt.training.cluster import find_cluster
 
 logger = logging.getLogger("kerasmt")
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kerasmt.data.tokens import BEGIN, END
+from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.decoding import incremental
 from kerasmt.decoding.constraints import forbid
-from kerasmt.decoding.selection import best_of, best_tokens, pick
+from kerasmt.decoding.top_k import best_of, best_tokens, pick
 from kerasmt.models.transformer import Transformer
 
 Proposer = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]

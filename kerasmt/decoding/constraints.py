@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from kerasmt.data.tokens import BEGIN, END, PAD
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 
 
 def forbid(

@@ -15,7 +15,7 @@ from kerasmt.models.sublayers import KeysAndValues
 _KEPT_SHARE = 0.75
 
 
-class Continuer:
+class Sampler:
     """Draws tokens from the model's live weights. It is traced once."""
 
     def __init__(self, model: GPT, banned: Sequence[int] = ()) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kerasmt.data.tokens import PAD
+from kerasmt.data.tokenization.tokens import PAD
 from kerasmt.models.stack import Cache
 from kerasmt.models.transformer import Transformer
 

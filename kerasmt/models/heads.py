@@ -5,9 +5,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kerasmt.models.bodies import Inputs
+from kerasmt.models.backbones import Inputs
 
-BODY_INPUTS = ("tokens", "mask", "types")
+BACKBONE_INPUTS = ("tokens", "mask", "types")
 
 
 class TextModel(keras.Model):
@@ -37,7 +37,9 @@ class TextModel(keras.Model):
 
     def read(self, batch: Inputs, training: bool | None = None) -> dict[str, tf.Tensor]:
         """The outputs for a batch that may hold answers too."""
-        return self({name: batch[name] for name in BODY_INPUTS if name in batch}, training=training)
+        return self(
+            {name: batch[name] for name in BACKBONE_INPUTS if name in batch}, training=training
+        )
 
     def _head(self, name: str, outputs: int) -> keras.layers.Dense:
         # Small weights, so that the first gradients do not undo what the body has learned.

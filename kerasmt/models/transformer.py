@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from kerasmt.config.model import ModelConfig
-from kerasmt.data.tokens import PAD
+from kerasmt.data.tokenization.tokens import PAD
 from kerasmt.errors import UserError
 from kerasmt.models.embedding import TokenEmbedding
 from kerasmt.models.positions import causal_mask, positions_in, segment_mask

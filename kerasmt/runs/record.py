@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from kerasmt import __version__
 from kerasmt.config.base import flag, flatten, merge, nest, validate
-from kerasmt.config.files import format_yaml, read_settings
 from kerasmt.config.run import TrainConfig
 from kerasmt.config.tasks import TASKS
+from kerasmt.config.yaml_files import format_yaml, read_settings
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import CONFIG, FORMAT_VERSION, RunFolder, write_atomically
 

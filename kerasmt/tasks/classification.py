@@ -11,16 +11,16 @@ import tensorflow as tf
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.examples import ExampleLoader, count_cut, hold_out
-from kerasmt.data.labels import Labels, TextEncoder, read_labelled
-from kerasmt.data.lexicon import Lexicon, load_lexicon
+from kerasmt.data.batching.examples import ExampleLoader, count_cut, hold_out
+from kerasmt.data.datasets.labels import Labels, TextEncoder, read_labelled
+from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer, load_encoder_tokenizer
+from kerasmt.metrics.classification_metrics import confusion_table, macro_f1
 from kerasmt.models.heads import TextModel
+from kerasmt.models.weights import load_into
 from kerasmt.runs.stored import StoredRun
-from kerasmt.tasks.agreement import confusion_table, macro_f1
-from kerasmt.tasks.body import BodyObjective, BodyTask, build_body
+from kerasmt.tasks.backbone_task import BackboneObjective, BackboneTask, build_backbone
 from kerasmt.training.measuring import Meter
 from kerasmt.training.objectives import Assessment, Batch, Objective, Tensors
-from kerasmt.training.weights import load_into
 
 _LABELS_NAMED = 10
 
@@ -31,8 +31,8 @@ class LoadedClassifier(NamedTuple):
     labels: Labels
 
 
-class ClassificationTask(BodyTask):
-    own_body = "encoder"
+class ClassificationTask(BackboneTask):
+    own_backbone = "encoder"
 
     def prepare(self, saved: Path | None, start: Path | None) -> None:
         config, name = self.config, self.config.train[-1]
@@ -42,8 +42,8 @@ class ClassificationTask(BodyTask):
             valid, valid_name = read_labelled(config.valid, config), config.valid[-1]
         else:
             (train, valid), valid_name = hold_out(train, config.hold_out, name), name
-        self.lexicon = self.find_lexicon(saved, start, [one.text for one in train], [])
-        encoder = TextEncoder(self.lexicon, config.max_length)
+        self.tokenizer = self.find_tokenizer(saved, start, [one.text for one in train], [])
+        encoder = TextEncoder(self.tokenizer, config.max_length)
         examples = encoder.encode_labelled(train, self._labels, name)
         valid_examples = encoder.encode_labelled(valid, self._labels, valid_name)
         self.make_loaders(examples, valid_examples)
@@ -58,11 +58,11 @@ class ClassificationTask(BodyTask):
         )
 
     def save_tokenizer(self, folder: Path) -> None:
-        self.lexicon.save(folder)
+        self.tokenizer.save(folder)
         self._labels.save(folder)
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
-        model = _new_model(self.lexicon, self._labels, self.config, dtype)
+        model = _new_model(self.tokenizer, self._labels, self.config, dtype)
         return model, ClassificationObjective(self._labels)
 
     def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
@@ -87,7 +87,7 @@ class ClassificationTask(BodyTask):
         }
 
 
-class ClassificationObjective(BodyObjective):
+class ClassificationObjective(BackboneObjective):
     """Cross-entropy for each text. A validation also sums up the confusion matrix."""
 
     def __init__(self, labels: Labels) -> None:
@@ -124,11 +124,16 @@ class ClassificationObjective(BodyObjective):
 
 
 def load(run: StoredRun) -> LoadedClassifier:
-    lexicon, labels = load_lexicon(run.tokenizer_folder), Labels.load(run.tokenizer_folder)
-    model = _new_model(lexicon, labels, run.config, "float32")
+    tokenizer, labels = (
+        load_encoder_tokenizer(run.tokenizer_folder),
+        Labels.load(run.tokenizer_folder),
+    )
+    model = _new_model(tokenizer, labels, run.config, "float32")
     load_into(model, run.folder, run.steps)
-    return LoadedClassifier(model, TextEncoder(lexicon, run.config.max_length), labels)
+    return LoadedClassifier(model, TextEncoder(tokenizer, run.config.max_length), labels)
 
 
-def _new_model(lexicon: Lexicon, labels: Labels, config: TrainConfig, dtype: str) -> TextModel:
-    return TextModel(build_body(lexicon, config, dtype), len(labels.names), name="classifier")
+def _new_model(
+    tokenizer: EncoderTokenizer, labels: Labels, config: TrainConfig, dtype: str
+) -> TextModel:
+    return TextModel(build_backbone(tokenizer, config, dtype), len(labels.names), name="classifier")

@@ -10,33 +10,33 @@ import keras
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.generation import GenerationConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.learning import own_tokenizers
-from kerasmt.data.lexicon import read_description, write_description
-from kerasmt.data.running_text import Content, RunningText, read_content
-from kerasmt.data.text import LINE_BREAK, TextTokenizer
-from kerasmt.data.tokens import BEGIN, PAD, UNKNOWN
-from kerasmt.data.windows import RandomWindows, TiledWindows
-from kerasmt.decoding.generation import Continuer
+from kerasmt.data.batching.windows import RandomWindows, TiledWindows
+from kerasmt.data.datasets.running_text import Content, RunningText, read_content
+from kerasmt.data.parallel.build_vocabulary import own_tokenizers
+from kerasmt.data.tokenization.encoder_tokenizer import read_description, write_description
+from kerasmt.data.tokenization.text_tokenizer import LINE_BREAK, TextTokenizer
+from kerasmt.data.tokenization.tokens import BEGIN, PAD, UNKNOWN
+from kerasmt.decoding.generation import Sampler
 from kerasmt.errors import UserError
 from kerasmt.models.gpt import GPT
+from kerasmt.models.weights import load_into
 from kerasmt.runs.folder import TOKENIZER
 from kerasmt.runs.stored import StoredRun
-from kerasmt.tasks.base import Task
+from kerasmt.tasks.task import Task
 from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.training.callbacks import EmbeddingTable
 from kerasmt.training.measuring import Meter, mean_token_metrics
 from kerasmt.training.objectives import Assessment, Objective, TokenObjective
-from kerasmt.training.weights import load_into
 
 _DESCRIPTION = "tokens.json"
 
 
-class Writer:
+class TextSampler:
     """Continues text, or ids if the model has no tokenizer."""
 
     def __init__(self, model: GPT, tokenizer: TextTokenizer | None) -> None:
         self._tokenizer = tokenizer
-        self.continuer = Continuer(model, () if tokenizer is None else (PAD, UNKNOWN, BEGIN))
+        self.sampler = Sampler(model, () if tokenizer is None else (PAD, UNKNOWN, BEGIN))
 
     def stream(self, prompt: str, config: GenerationConfig) -> Iterator[str]:
         if self._tokenizer is None:
@@ -45,7 +45,7 @@ class Writer:
                 "In Python, call TextGenerator.generate_ids."
             )
         ids = [LINE_BREAK, *self._tokenizer.encode(prompt).tolist()]
-        return self._tokenizer.stream(self.continuer.tokens(ids, config), after=ids)
+        return self._tokenizer.stream(self.sampler.tokens(ids, config), after=ids)
 
 
 class LanguageModelTask(Task):
@@ -121,7 +121,7 @@ class _LanguageModelObjective(TokenObjective):
     def __init__(self, task: LanguageModelTask, model: GPT, *loss: Any) -> None:
         super().__init__(*loss)
         self._task, self._settings = task, task.config.lm
-        self._meter, self._writer = Meter(model, self), Writer(model, task.tokenizer)
+        self._meter, self._writer = Meter(model, self), TextSampler(model, task.tokenizer)
 
     def assess(
         self, model: keras.Model, sums: Mapping[str, Any], check: Callable[[], None]

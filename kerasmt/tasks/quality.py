@@ -10,19 +10,19 @@ import keras
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.examples import ExampleLoader, count_cut, hold_out
+from kerasmt.data.batching.examples import ExampleLoader, count_cut, hold_out
+from kerasmt.data.datasets.qe import TAG_KINDS, QeSample, find_files, read_qe_samples, score_among
+from kerasmt.data.datasets.qe_examples import Annotations, PairEncoder
 from kerasmt.data.files import fingerprint
-from kerasmt.data.judgements import TAG_KINDS, Judgement, find_files, read_judgements, score_among
-from kerasmt.data.lexicon import Lexicon, load_lexicon
-from kerasmt.data.pair_examples import Annotations, PairEncoder
+from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer, load_encoder_tokenizer
 from kerasmt.errors import UserError
 from kerasmt.models.heads import TextModel
+from kerasmt.models.weights import load_into
 from kerasmt.runs.stored import StoredRun
-from kerasmt.tasks.body import BodyTask, build_body
+from kerasmt.tasks.backbone_task import BackboneTask, build_backbone
 from kerasmt.tasks.quality_objective import PREFIXES, QualityObjective
 from kerasmt.training.measuring import Meter
 from kerasmt.training.objectives import Objective
-from kerasmt.training.weights import load_into
 
 logger = logging.getLogger("kerasmt")
 _UNTUNED_THRESHOLD = 0.5
@@ -35,8 +35,8 @@ class LoadedEstimator(NamedTuple):
     thresholds: dict[str, float]
 
 
-class QualityTask(BodyTask):
-    own_body = "translator"
+class QualityTask(BackboneTask):
+    own_backbone = "translator"
 
     def fingerprints(self) -> dict[str, str]:
         corpora = zip(("train", "valid"), self._files(), strict=True)
@@ -46,9 +46,9 @@ class QualityTask(BodyTask):
 
     def prepare(self, saved: Path | None, start: Path | None) -> None:
         config, (files, valid_files) = self.config, self._files()
-        train = read_judgements(files, config.encoding)
+        train = read_qe_samples(files, config.encoding)
         if valid_files:
-            self._valid = read_judgements(valid_files, config.encoding)
+            self._valid = read_qe_samples(valid_files, config.encoding)
         else:
             train, self._valid = hold_out(train, config.hold_out, files["mt"])
         self._taught = (
@@ -60,8 +60,8 @@ class QualityTask(BodyTask):
         sources, translations = (
             [" ".join(getattr(one, side)) for one in train] for side in ("source", "translation")
         )
-        self.lexicon = self.find_lexicon(saved, start, sources, translations)
-        encoder = PairEncoder(self.lexicon, config.max_length, self._taught)
+        self.tokenizer = self.find_tokenizer(saved, start, sources, translations)
+        encoder = PairEncoder(self.tokenizer, config.max_length, self._taught)
         examples, valid_examples = encoder.encode(train), encoder.encode(self._valid)
         self.make_loaders(examples, valid_examples)
         learned = [f"the score in .{self._taught.score}"] if self._taught.score else []
@@ -74,12 +74,12 @@ class QualityTask(BodyTask):
         )
 
     def save_tokenizer(self, folder: Path) -> None:
-        self.lexicon.save(folder)
+        self.tokenizer.save(folder)
         self._taught.save(folder)
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
         objective = QualityObjective(self._taught, self._valid, self.config.quality.bad_weight)
-        return _new_model(self.lexicon, self.config, dtype), objective
+        return _new_model(self.tokenizer, self.config, dtype), objective
 
     def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
         return model.weights, load(run).model.weights
@@ -89,7 +89,7 @@ class QualityTask(BodyTask):
         """The figures at the model's own thresholds, which a test set must not move."""
         taught = Annotations.load(run.tokenizer_folder)
         found = find_files(files, taught.score or "none", score_needed=not taught.tag_kinds)
-        judgements = read_judgements(found, reading.encoding)
+        judgements = read_qe_samples(found, reading.encoding)
         _measurable(taught, judgements[0], found["mt"])
         model, encoder, _, thresholds = load(run)
         objective = QualityObjective(taught, judgements, run.config.quality.bad_weight, thresholds)
@@ -114,21 +114,21 @@ class QualityTask(BodyTask):
 
 
 def load(run: StoredRun) -> LoadedEstimator:
-    lexicon, annotations = (
-        load_lexicon(run.tokenizer_folder),
+    tokenizer, annotations = (
+        load_encoder_tokenizer(run.tokenizer_folder),
         Annotations.load(run.tokenizer_folder),
     )
-    model = _new_model(lexicon, run.config, "float32")
+    model = _new_model(tokenizer, run.config, "float32")
     load_into(model, run.folder, run.steps)
-    encoder = PairEncoder(lexicon, run.config.max_length, annotations)
+    encoder = PairEncoder(tokenizer, run.config.max_length, annotations)
     return LoadedEstimator(model, encoder, annotations, _thresholds(run))
 
 
-def _new_model(lexicon: Lexicon, config: TrainConfig, dtype: str) -> TextModel:
-    return TextModel(build_body(lexicon, config, dtype), 1, len(TAG_KINDS), name="estimator")
+def _new_model(tokenizer: EncoderTokenizer, config: TrainConfig, dtype: str) -> TextModel:
+    return TextModel(build_backbone(tokenizer, config, dtype), 1, len(TAG_KINDS), name="estimator")
 
 
-def _measurable(taught: Annotations, example: Judgement, name: str) -> list[str]:
+def _measurable(taught: Annotations, example: QeSample, name: str) -> list[str]:
     """The figures that a corpus with such judgements gives."""
     figures = ["pearson", "spearman", "rmse"] if taught.score and example.score is not None else []
     kinds = [kind for kind in taught.tag_kinds if kind in example.tags]

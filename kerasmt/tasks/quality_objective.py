@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kerasmt.data.judgements import TAG_KINDS, Judgement
-from kerasmt.data.pair_examples import Annotations
-from kerasmt.tasks import agreement
-from kerasmt.tasks.body import BodyObjective
+from kerasmt.data.datasets.qe import TAG_KINDS, QeSample
+from kerasmt.data.datasets.qe_examples import Annotations
+from kerasmt.metrics import classification_metrics
+from kerasmt.tasks.backbone_task import BackboneObjective
 from kerasmt.training.objectives import Batch, Tensors
 
 BINS = 100
@@ -26,7 +26,7 @@ def bins_of(logits: tf.Tensor) -> tf.Tensor:
     return tf.clip_by_value(tf.cast(tf.sigmoid(logits) * BINS, tf.int32), 0, BINS - 1)
 
 
-class QualityObjective(BodyObjective):
+class QualityObjective(BackboneObjective):
     """The sum of four means: the score's squared error, and each kind of tag's cross-entropy.
 
     Validation's sums hold every predicted score and a histogram of the tags' probabilities, so
@@ -36,7 +36,7 @@ class QualityObjective(BodyObjective):
     def __init__(
         self,
         annotations: Annotations,
-        measured: Sequence[Judgement],
+        measured: Sequence[QeSample],
         bad_weight: float,
         thresholds: Mapping[str, float] | None = None,
     ) -> None:
@@ -84,20 +84,20 @@ class QualityObjective(BodyObjective):
 
     def _score_figures(self, predicted: np.ndarray) -> dict[str, float]:
         return {
-            "pearson": agreement.pearson(predicted, self._scores),
-            "spearman": agreement.spearman(predicted, self._scores),
+            "pearson": classification_metrics.pearson(predicted, self._scores),
+            "spearman": classification_metrics.spearman(predicted, self._scores),
             "rmse": math.sqrt(np.mean(np.square(predicted - self._scores))),
         }
 
     def _tag_figures(self, kind: str, histogram: np.ndarray) -> dict[str, float]:
         if self._thresholds is None:
-            cut = agreement.best_cut(histogram)
+            cut = classification_metrics.best_cut(histogram)
         else:
             cut = round(self._thresholds[kind] * BINS)
-        confusion = agreement.confusion_at(histogram, cut)
+        confusion = classification_metrics.confusion_at(histogram, cut)
         figures = {
-            "mcc": agreement.matthews(confusion),
-            "f1_product": agreement.f1_product(confusion),
+            "mcc": classification_metrics.matthews(confusion),
+            "f1_product": classification_metrics.f1_product(confusion),
             "threshold": cut / BINS,
         }
         return {PREFIXES[kind] + name: value for name, value in figures.items()}

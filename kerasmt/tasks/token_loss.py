@@ -3,9 +3,9 @@
 import numpy as np
 
 from kerasmt.config.run import LossConfig
-from kerasmt.training.candidates import CandidateSampler, sampler_for
 from kerasmt.training.consistency import Consistency
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.sampled_softmax import CandidateSampler, sampler_for
 
 
 def loss_parts(

@@ -8,22 +8,22 @@ import keras
 import numpy as np
 
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.demo import write_demo
-from kerasmt.data.prepare import PreparedData, fingerprints, prepare
-from kerasmt.data.tokens import BEGIN, END
-from kerasmt.data.vocabulary import Vocabulary
-from kerasmt.decoding.engine import ModelEngine
-from kerasmt.decoding.text import TextTranslator
+from kerasmt.data.parallel.demo import write_demo
+from kerasmt.data.parallel.prepare import PreparedData, fingerprints, prepare
+from kerasmt.data.tokenization.tokens import BEGIN, END
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.decoding.keras_engine import KerasEngine
+from kerasmt.metrics.text_metrics import check_metrics, score_texts
 from kerasmt.models.transformer import Transformer
+from kerasmt.models.weights import load_into
 from kerasmt.runs.cache import cache_folder
 from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder, flush_to_disk
 from kerasmt.runs.stored import StoredRun
-from kerasmt.tasks.base import Task
-from kerasmt.tasks.text_metrics import check_metrics, score_texts
+from kerasmt.tasks.task import Task
 from kerasmt.tasks.token_loss import loss_parts
+from kerasmt.text.raw import RawTranslator
 from kerasmt.training.callbacks import EmbeddingTable, Sample
 from kerasmt.training.objectives import Assessment, Batch, Objective, TokenObjective
-from kerasmt.training.weights import load_into
 
 _SAMPLES, _SAMPLES_WITH_ATTENTION = 8, 2
 _LONGEST_WITH_ATTENTION = 60
@@ -79,7 +79,7 @@ class _TranslationObjective(TokenObjective):
         super().__init__(*loss_parts(config.loss, data.target_frequencies))
         self._model, self._data, self._validation = model, data, config.validation
         self._decoding = config.decoding.model_copy(update={"beam": config.validation.beam})
-        self._translator = TextTranslator(ModelEngine(model), data.vocabulary)
+        self._translator = RawTranslator(KerasEngine(model), data.vocabulary)
 
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
         sources = float(np.count_nonzero(batch[0]["source_segments"]))

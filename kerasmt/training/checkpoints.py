@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
 from kerasmt.errors import UserError
+from kerasmt.models import weights
 from kerasmt.runs.folder import CHECKPOINT_NAME, RunFolder, flush_to_disk
-from kerasmt.training import weights
 from kerasmt.training.state import TrainerState
 from kerasmt.training.step import Step
 

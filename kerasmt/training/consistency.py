@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kerasmt.training.candidates import Candidates
+from kerasmt.training.sampled_softmax import Candidates
 
 _EXCLUDED = -1e9  # Finite, so that two excluded logits differ by 0.
 

@@ -10,14 +10,14 @@ from typing import Any
 import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
+from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import Interrupted, TrainingError
 from kerasmt.training import callbacks as events
 from kerasmt.training import tally
+from kerasmt.training.batch_stream import BatchStream, Update
 from kerasmt.training.checkpoints import Checkpoints
-from kerasmt.training.feed import Feed, Update
 from kerasmt.training.journal import Journal, diverged
 from kerasmt.training.objectives import Assessment, Objective, add_sums
-from kerasmt.training.replicas import Replicas
 from kerasmt.training.schedules import ReduceOnPlateau
 from kerasmt.training.state import TrainerState
 from kerasmt.training.step import Step
@@ -39,8 +39,8 @@ class Loop:
     step: Step
     objective: Objective
     replicas: Replicas
-    train_feed: Feed
-    valid_feed: Feed | None
+    train_stream: BatchStream
+    valid_stream: BatchStream | None
     checkpoints: Checkpoints | None
     callbacks: Sequence[events.Callback]
     started: float
@@ -74,7 +74,7 @@ class Loop:
 
     def _train(self) -> None:
         state = self.state
-        stream = self.train_feed.stream(state.epoch, state.position, self.config.max_epochs)
+        stream = self.train_stream.stream(state.epoch, state.position, self.config.max_epochs)
         with contextlib.closing(stream) as updates, self._explaining_failures():
             while not self.finished():
                 self._stop.check()
@@ -99,10 +99,10 @@ class Loop:
         state, config = self.state, self.config
         at_start = config.validate_first and state.step == 0
         wanted = at_start or state.validation_due or state.limit_reached(config)
-        return wanted and self.valid_feed is not None and not state.validated
+        return wanted and self.valid_stream is not None and not state.validated
 
     def _start(self, description: events.RunDescription) -> None:
-        state, total = self.state, planned_steps(self.config, self.train_feed)
+        state, total = self.state, planned_steps(self.config, self.train_stream)
         self._show_plateau_the_scores()
         due, model = not state.validated, self.step.model
         facts = state.step, total, state.run_id, due, model, description, bool(state.interval)
@@ -181,9 +181,9 @@ class Loop:
             self.journal.save_or_warn()
 
     def _validation_sums(self) -> dict[str, Any]:
-        assert self.valid_feed is not None
+        assert self.valid_stream is not None
         sums: dict[str, Any] = {}
-        for update in self.valid_feed.epoch(0):
+        for update in self.valid_stream.epoch(0):
             self._stop.check()
             self.replicas.check_same_batches((update.batches, update.ends_epoch))
             sums = add_sums(sums, self.step.measure(update.batches))
@@ -225,7 +225,7 @@ class Loop:
             raise TrainingError(_OUT_OF_MEMORY) from error
 
 
-def planned_steps(config: TrainerConfig, feed: Feed) -> int | None:
+def planned_steps(config: TrainerConfig, feed: BatchStream) -> int | None:
     """The step limit, or an estimate from the epoch limit, whichever is lower."""
     per_epoch = feed.updates_in_an_epoch()
     by_epochs = config.max_epochs and per_epoch and config.max_epochs * per_epoch

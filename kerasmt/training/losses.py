@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from kerasmt.training.candidates import Candidates
+from kerasmt.training.sampled_softmax import Candidates
 
 
 class TokenLosses(NamedTuple):

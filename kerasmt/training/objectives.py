@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.training.callbacks import Sample
-from kerasmt.training.candidates import DRAWS, CandidateSampler
 from kerasmt.training.consistency import Consistency, disagreement
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.sampled_softmax import DRAWS, CandidateSampler
 
 Batch = Any
 """A nested structure of NumPy arrays, each with a row for each example or packed row."""

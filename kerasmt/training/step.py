@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
+from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import UserError
 from kerasmt.training.averaging import MovingAverage
 from kerasmt.training.objectives import Batch, Objective, Tensors, add_sums, row_count
-from kerasmt.training.replicas import Replicas
 
 logger = logging.getLogger("kerasmt")
 _COMPILATIONS_BEFORE_WARNING = 10

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from types import FrameType
 
+from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import Interrupted
-from kerasmt.training.replicas import Replicas
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SIGNALS_TO_FORCE = 3

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.data.readers import read_pairs
-from kerasmt.data.tokens import BEGIN, END
+from kerasmt.data.tokenization.tokens import BEGIN, END
 
 PAIRS = [
     ('"Stop," he said.', "„Halt“, sagte er."),

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerasmt.data import loader as loader_module
-from kerasmt.data import mixing, packing
-from kerasmt.data.loader import SequenceLoader
+from kerasmt.data.batching import loader as loader_module
+from kerasmt.data.batching import mixing, packing
+from kerasmt.data.batching.loader import SequenceLoader
 from kerasmt.errors import UserError
 from tests.data.samples import PAIRS, as_bytes, seeded, unpack
 

@@ -6,11 +6,11 @@ import pytest
 
 from kerasmt.config.base import validate
 from kerasmt.config.data import DataConfig
-from kerasmt.config.files import anchored
-from kerasmt.data.demo import demo_pairs, write_demo
-from kerasmt.data.overlap import SeenSources
-from kerasmt.data.prepare import fingerprints, prepare
-from kerasmt.data.vocabulary import Vocabulary
+from kerasmt.config.yaml_files import anchored
+from kerasmt.data.parallel.demo import demo_pairs, write_demo
+from kerasmt.data.parallel.overlap import SeenSources
+from kerasmt.data.parallel.prepare import fingerprints, prepare
+from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 from tests.data.samples import as_bytes, read, tsv, unpack
 

@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from kerasmt import score
-from kerasmt.api.streaming import input_lines
+from kerasmt.cli.streams import input_lines
 from kerasmt.config.data import DataConfig
-from kerasmt.data.demo import demo_pairs
-from kerasmt.data.loader import SequenceLoader
-from kerasmt.data.prepare import prepare
+from kerasmt.data.batching.loader import SequenceLoader
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.data.parallel.prepare import prepare
 from kerasmt.errors import UserError
 from tests.data.samples import as_bytes, jsonl, read, tmx, tsv
 

@@ -6,10 +6,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kerasmt.config.data import TokenizerConfig
-from kerasmt.data.demo import demo_pairs
-from kerasmt.data.tokenizer import Tokenizer
-from kerasmt.data.tokens import BEGIN, END, PAD, SPECIAL_PIECES, UNKNOWN
-from kerasmt.data.vocabulary import Vocabulary
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.data.tokenization.tokenizer import Tokenizer
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD, SPECIAL_PIECES, UNKNOWN
+from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 from tests.data.samples import seeded
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from kerasmt import Translator, score, translate
-from kerasmt.data.demo import write_demo
+from kerasmt.data.parallel.demo import write_demo
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import RunFolder
 from tests.commands import command, run
@@ -40,7 +40,7 @@ def translator(trained_run):
 def export(trained_run, tmp_path_factory):
     """The same model, for tests of the commands that need not wait for TensorFlow."""
     pytest.importorskip("ctranslate2")
-    from kerasmt.api.exports.writing import export_model
+    from kerasmt.export.writing import export_model
 
     return export_model(trained_run, tmp_path_factory.mktemp("export"), "ctranslate2", beam=2)
 
@@ -156,15 +156,15 @@ def test_n_best_from_a_compressed_file_and_chosen_weights(trained_run, sources, 
 
 
 def test_only_the_flags_given_override_the_stored_settings(export, call, tmp_path, monkeypatch):
-    from kerasmt.api.exports.ctranslate2 import ExportEngine
+    from kerasmt.decoding.ctranslate2_engine import CTranslate2Engine
 
-    used, search = [], ExportEngine.search
+    used, search = [], CTranslate2Engine.search
 
     def recording(engine, sources, config, banned=()):
         used.append((config.beam, config.length_penalty))
         return search(engine, sources, config, banned)
 
-    monkeypatch.setattr(ExportEngine, "search", recording)
+    monkeypatch.setattr(CTranslate2Engine, "search", recording)
     text = write_lines(tmp_path / "text", ["The dog sees the cat."])
     call(translate, export, "--input", text, "--length-penalty", 0.5)
     call(translate, export, "--input", text, "--beam", 5)

@@ -6,11 +6,11 @@ import pytest
 import tensorflow as tf
 
 from kerasmt.config.decoding import DecodingConfig
-from kerasmt.data.tokens import BEGIN, END, PAD, UNKNOWN
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD, UNKNOWN
 from kerasmt.decoding import incremental
 from kerasmt.decoding.beam import beam_search
-from kerasmt.decoding.engine import ModelEngine
-from kerasmt.decoding.selection import best_tokens
+from kerasmt.decoding.keras_engine import KerasEngine
+from kerasmt.decoding.top_k import best_tokens
 from tests.models.small import ARCHITECTURES, randomize, small_model
 
 SOURCES = [[4, 5, 6], [7], [8, 9, 10, 11, 4, 5, 6], [6, 6], [11, 10, 9, 8], [5, 4]]
@@ -24,7 +24,7 @@ class ThreeTokens(DecodingConfig):
 
 @pytest.fixture(scope="module")
 def engine():
-    return ModelEngine(small_model(tie_embeddings="none"))  # Tied, it would repeat its input.
+    return KerasEngine(small_model(tie_embeddings="none"))  # Tied, it would repeat its input.
 
 
 def next_log_probabilities(engine, source, prefixes):
@@ -187,7 +187,7 @@ def test_the_live_weights_are_read_even_when_they_are_not_finite(engine):
 def test_a_mixed_precision_model_from_a_strategy_decodes_outside_it(engine):
     with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
         model = small_model(dtype="mixed_float16", tie_embeddings="none")
-    for source, found in zip(SOURCES, ModelEngine(model).search(SOURCES, SHORT), strict=True):
+    for source, found in zip(SOURCES, KerasEngine(model).search(SOURCES, SHORT), strict=True):
         (by_token,) = engine.score([source], [found[0].ids])
         assert found[0].score == pytest.approx(np.mean(by_token), abs=0.05)
 

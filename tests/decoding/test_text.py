@@ -7,18 +7,18 @@ import threading
 
 import pytest
 
-from kerasmt.api.streaming import as_available
 from kerasmt.api.translator import Translator
+from kerasmt.cli.streams import as_available
 from kerasmt.config.data import TokenizerConfig
 from kerasmt.config.decoding import DecodingConfig
-from kerasmt.data.tokenizer import Tokenizer
-from kerasmt.data.tokens import END
-from kerasmt.data.vocabulary import Vocabulary
-from kerasmt.decoding.batches import in_batches
-from kerasmt.decoding.pieces import join_pieces, split_line
-from kerasmt.decoding.scoring import MAX_SCORED_LENGTH
-from kerasmt.decoding.text import Hypothesis, TextTranslator
+from kerasmt.data.tokenization.tokenizer import Tokenizer
+from kerasmt.data.tokenization.tokens import END
+from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
+from kerasmt.text.engine import in_batches
+from kerasmt.text.raw import Hypothesis, RawTranslator
+from kerasmt.text.scoring import MAX_SCORED_LENGTH
+from kerasmt.text.segmentation import join_pieces, split_line
 
 TOKENIZER = Tokenizer.learn(
     ["the cat sees a dog .", "a dog sees the bird !"] * 5, TokenizerConfig(vocabulary_size=320)
@@ -54,7 +54,7 @@ class Scripted:
 
 
 def translator(script=lambda source: [source], tags=None, **defaults):
-    text = TextTranslator(Scripted(script), Vocabulary(TOKENIZER, tags=tags))
+    text = RawTranslator(Scripted(script), Vocabulary(TOKENIZER, tags=tags))
     return Translator(text, DecodingConfig(**defaults))
 
 

@@ -2,7 +2,7 @@ import filelock
 import pytest
 import yaml
 
-from kerasmt.data.demo import demo_pairs
+from kerasmt.data.parallel.demo import demo_pairs
 
 
 @pytest.fixture(scope="session")

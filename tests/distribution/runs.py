@@ -5,8 +5,8 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt import ReduceOnPlateau, Trainer
+from kerasmt.models.weights import read_tensors
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training.weights import read_tensors
 from tests.training.toys import network, regression_batches, settings
 
 STEPS = 9

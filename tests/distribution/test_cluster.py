@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kerasmt.distributed.cluster import Address, Cluster, find_cluster
+from kerasmt.distributed.rendezvous import meet
 from kerasmt.errors import TrainingError, UserError
-from kerasmt.training.cluster import Address, Cluster, find_cluster
-from kerasmt.training.roll_call import meet
 from tests.commands import run
 
 

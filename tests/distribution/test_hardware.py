@@ -2,9 +2,9 @@
 
 import pytest
 
+from kerasmt.distributed import hardware
+from kerasmt.distributed.hardware import Device
 from kerasmt.errors import UserError
-from kerasmt.training import hardware
-from kerasmt.training.hardware import Device
 
 CPU = Device("CPU", 0)
 H100, T4 = Device("GPU", 0, "NVIDIA H100", (9, 0)), Device("GPU", 1, "Tesla T4", (7, 5))

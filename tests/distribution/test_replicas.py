@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kerasmt import Trainer, UserError
 from kerasmt.config.run import TrainConfig
-from kerasmt.training.devices import set_up_devices
+from kerasmt.distributed.devices import set_up_devices
 from tests.distribution import runs
 from tests.distribution.processes import Process
 

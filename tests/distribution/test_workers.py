@@ -16,12 +16,12 @@ import tensorflow as tf
 from kerasmt import Callback, Trainer, TrainingError, UserError, train
 from kerasmt.cli.command import run_command
 from kerasmt.config.run import TrainConfig
+from kerasmt.distributed.cluster import find_cluster
+from kerasmt.distributed.devices import set_up_devices
+from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import Interrupted
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training.cluster import find_cluster
-from kerasmt.training.devices import set_up_devices
 from kerasmt.training.keras_objective import KerasObjective
-from kerasmt.training.replicas import Replicas
 from tests.distribution import runs
 from tests.distribution.processes import Process, on_all, private_network
 from tests.tasks import samples

@@ -7,12 +7,12 @@ import unicodedata
 import pytest
 
 from kerasmt.api.evaluation import evaluate_model
-from kerasmt.api.exports.writing import export_model
 from kerasmt.api.translator import Translator
-from kerasmt.data.demo import write_demo
+from kerasmt.data.parallel.demo import write_demo
 from kerasmt.data.readers import read_pairs
 from kerasmt.errors import UserError
 from kerasmt.evaluate import main
+from kerasmt.export.writing import export_model
 from tests.evaluation.sacrebleu_command import sacrebleu, write_lines
 from tests.exports.processes import run_without
 

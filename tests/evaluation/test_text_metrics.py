@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from kerasmt.errors import UserError
-from kerasmt.tasks.text_metrics import METRICS, check_metrics, choose_tokenizer, score_texts
+from kerasmt.metrics.text_metrics import METRICS, check_metrics, choose_tokenizer, score_texts
 
 # The tokenizer, a reference, a near miss, and a sentence that shares no letter with the reference.
 SCRIPTS = {

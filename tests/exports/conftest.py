@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import sentencepiece
 
-from kerasmt.api.exports.description import Description
-from kerasmt.api.exports.writing import write_export
 from kerasmt.config.data import TokenizerConfig
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.model import ModelConfig
-from kerasmt.data.demo import demo_pairs
-from kerasmt.data.tokenizer import Tokenizer
-from kerasmt.data.tokens import END
-from kerasmt.data.vocabulary import Vocabulary
-from kerasmt.decoding.engine import ModelEngine
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.data.tokenization.tokenizer import Tokenizer
+from kerasmt.data.tokenization.tokens import END
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.decoding.keras_engine import KerasEngine
+from kerasmt.export.writing import write_export
+from kerasmt.models.export_description import Description
 from kerasmt.models.transformer import Transformer
 
 
@@ -64,7 +64,7 @@ def model(vocabulary):
 
 @pytest.fixture(scope="package")
 def engine(model):
-    return ModelEngine(model)
+    return KerasEngine(model)
 
 
 @pytest.fixture(scope="package")

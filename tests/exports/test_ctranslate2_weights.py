@@ -7,10 +7,10 @@ import keras
 import numpy as np
 import pytest
 
-from kerasmt.api.exports.ctranslate2_weights import save_weights
 from kerasmt.config.model import ModelConfig
-from kerasmt.data.tokens import BEGIN, END
+from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.errors import UserError
+from kerasmt.export.ctranslate2_weights import save_weights
 from kerasmt.models.transformer import Transformer
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 1, "width": 16, "heads": 2, "feed_forward": 24}

@@ -1,7 +1,7 @@
 import pytest
 
-from kerasmt.api.exports.destination import check_destination, staged
 from kerasmt.errors import UserError
+from kerasmt.export.destination import check_destination, staged
 
 
 def contents(folder):

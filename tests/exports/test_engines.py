@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from kerasmt.api.exports.ctranslate2 import load_export
 from kerasmt.config.decoding import DecodingConfig
-from kerasmt.data.tokens import BEGIN, END, PAD
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
+from kerasmt.decoding.ctranslate2_engine import load_export
 from kerasmt.errors import UserError
 
 _random = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from kerasmt.config.decoding import DecodingConfig
-from kerasmt.decoding.text import TextTranslator
+from kerasmt.text.raw import RawTranslator
 from tests.exports.processes import run_without
 
 LINES = [
@@ -30,7 +30,7 @@ def test_an_example_translates_as_kerasmt_does(
     format, absent, decoding, export, engine, vocabulary
 ):
     decoding = {"max_length_ratio": 0.3, **decoding}
-    translator, config = TextTranslator(engine, vocabulary), DecodingConfig(**decoding)
+    translator, config = RawTranslator(engine, vocabulary), DecodingConfig(**decoding)
     expected = translator.translate(LINES, config, "plain")
     assert expected != translator.translate(LINES, config, "formal")
     assert len(set(expected)) == len(LINES) - 1

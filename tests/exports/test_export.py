@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from kerasmt.api.evaluation import evaluate_model
-from kerasmt.api.exports.writing import export_model
 from kerasmt.api.models import load_model
 from kerasmt.api.translator import Translator
-from kerasmt.data.demo import write_demo
-from kerasmt.data.overlap import source_keys
+from kerasmt.data.parallel.demo import write_demo
+from kerasmt.data.parallel.overlap import source_keys
 from kerasmt.data.readers import read_pairs
 from kerasmt.errors import UserError
-from kerasmt.tasks.text_metrics import score_texts
+from kerasmt.export.writing import export_model
+from kerasmt.metrics.text_metrics import score_texts
 from tests.exports.processes import run_without
 
 pytestmark = pytest.mark.slow

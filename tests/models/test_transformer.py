@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from kerasmt.config.model import ModelConfig
-from kerasmt.data.tokens import BEGIN, END
+from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.errors import UserError
 from kerasmt.models.positions import Rotation, positions_in
 from kerasmt.models.transformer import Transformer

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from kerasmt.config.reporting import ReportConfig
-from kerasmt.reporting.build import build_callbacks
+from kerasmt.reporting.setup import build_callbacks
 from kerasmt.training.callbacks import (
     CheckpointEvent,
     LogEvent,

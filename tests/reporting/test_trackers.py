@@ -11,7 +11,7 @@ import pytest
 
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import UserError
-from kerasmt.reporting.build import build_callbacks
+from kerasmt.reporting.setup import build_callbacks
 from kerasmt.training.callbacks import RunDescription
 from tests.reporting.events import Run
 from tests.reporting.tensorboard_server import wait_for

@@ -4,7 +4,7 @@ import threading
 import time
 
 from kerasmt.runs.folder import RunFolder
-from kerasmt.runs.mirror import Mirror
+from kerasmt.runs.remote.mirror import Mirror
 
 PATIENCE = 60
 

@@ -8,7 +8,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from kerasmt.errors import UserError
-from kerasmt.runs.mirror import Mirror
+from kerasmt.runs.remote.mirror import Mirror
 from tests.runs.fakes import Machine, contents, data_name, finish, is_intact
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from kerasmt.runs import mirror as mirror_module
 from kerasmt.runs.folder import RunFolder
 from kerasmt.runs.lock import run_lock
-from kerasmt.runs.remote import RemoteFolder
-from kerasmt.runs.remote_run import LocalRun
-from kerasmt.runs.upload import Uploader
+from kerasmt.runs.remote import mirror as mirror_module
+from kerasmt.runs.remote.remote_run import LocalRun
+from kerasmt.runs.remote.storage import RemoteFolder
+from kerasmt.runs.remote.upload import Uploader
 from tests.runs.fakes import PATIENCE, Gate, data_name, finish, is_intact, wait_until
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from kerasmt import ModelConfig, TrainConfig, UserError
-from kerasmt.api.settings import folder_of, resolve_config
 from kerasmt.cli.flags import parse_flags
-from kerasmt.config.files import format_yaml, parse_yaml
+from kerasmt.config.yaml_files import format_yaml, parse_yaml
+from kerasmt.tasks.settings import folder_of, resolve_config
 
 RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
 FIRST_STAGES = {"multi30k-best": "multi30k-both.yaml"}

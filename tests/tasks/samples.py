@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from kerasmt import Trainer
-from kerasmt.data.demo import demo_pairs
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.models.weights import read_tensors
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training.weights import read_tensors
 from tests.training.toys import At
 
 JUNK = ("Quatsch", "Unsinn")

@@ -6,11 +6,11 @@ import pytest
 
 import kerasmt
 from kerasmt import Classifier, Trainer, UserError
-from kerasmt.data.examples import ExampleLoader
-from kerasmt.data.labels import TextEncoder
-from kerasmt.data.lexicon import load_lexicon
+from kerasmt.data.batching.examples import ExampleLoader
+from kerasmt.data.datasets.labels import TextEncoder
+from kerasmt.data.tokenization.encoder_tokenizer import load_encoder_tokenizer
+from kerasmt.models.weights import read_weights
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training.weights import read_weights
 from tests.commands import run
 from tests.tasks import samples
 from tests.training.toys import assert_same_weights
@@ -45,9 +45,9 @@ def test_padding_never_changes_a_prediction(loaded):
 
 
 def test_long_texts_keep_both_ends_and_are_counted(classifier, loaded):
-    lexicon = load_lexicon(classifier / "tokenizer")
-    (ids,) = lexicon.encode([UNSEEN[0][0]])
-    (example,) = TextEncoder(lexicon, 3).encode([UNSEEN[0][0]])
+    tokenizer = load_encoder_tokenizer(classifier / "tokenizer")
+    (ids,) = tokenizer.encode([UNSEEN[0][0]])
+    (example,) = TextEncoder(tokenizer, 3).encode([UNSEEN[0][0]])
     assert example["tokens"].tolist() == [*ids[:2], ids[-1], 3]
     assert [one.cut for one in loaded.predict(["dog " * 300, "dog"])] == [True, False]
 

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from kerasmt import UserError
-from kerasmt.data.judgements import Judgement, find_files, read_judgements
+from kerasmt.data.datasets.qe import QeSample, find_files, read_qe_samples
 from tests.tasks.samples import write_judged
 
 FILES = {
@@ -28,7 +28,7 @@ def read(tmp_path):
     def read(files, given=("dev",), score="auto"):
         write_judged(tmp_path / "dev", files)
         found = find_files([str(tmp_path / name) for name in given], score)
-        return read_judgements(found, "utf-8")
+        return read_qe_samples(found, "utf-8")
 
     return read
 
@@ -36,7 +36,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("given", [["dev"], ["dev.mt"], ["dev.src"], ["dev.src", "dev.mt"]])
 def test_any_name_of_the_corpus_finds_all_its_files(read, given):
     first, second = read(FILES, given)
-    assert first == Judgement(["ein", "Hund"], ["a", "cat", "here"], -1.25, FIRST_TAGS)
+    assert first == QeSample(["ein", "Hund"], ["a", "cat", "here"], -1.25, FIRST_TAGS)
     assert second.tags["gap"] == [False, True]
 
 
@@ -45,7 +45,7 @@ def test_the_score_can_be_chosen_and_any_file_be_missing(read, tmp_path):
     assert read(FILES, score="none")[0].score is None
     for suffix in ("da_z", "tags", "source_tags"):
         (tmp_path / f"dev.{suffix}").unlink()
-    assert read({})[0] == Judgement(["ein", "Hund"], ["a", "cat", "here"], 0.5)
+    assert read({})[0] == QeSample(["ein", "Hund"], ["a", "cat", "here"], 0.5)
     with pytest.raises(UserError, match=r"no .*dev\.da_z"):
         read({}, score="da_z")
     (tmp_path / "dev.hter").unlink()

@@ -7,7 +7,7 @@ import pytest
 
 from kerasmt import UserError
 from kerasmt.config.data import ReadingConfig
-from kerasmt.data.labels import Labelled, Labels, read_labelled
+from kerasmt.data.datasets.labels import Labelled, Labels, read_labelled
 from tests.data.samples import csv_text, tsv
 
 ROWS = [(f'A "fine" film, take {n}; really', ("good", "very bad")[n % 2]) for n in range(12)]

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from kerasmt import Classifier, Trainer, UserError
-from kerasmt.api.settings import resolve_config
-from kerasmt.data.judgements import Judgement
-from kerasmt.data.lexicon import PretrainedLexicon
-from kerasmt.data.pair_examples import Annotations, PairEncoder
-from kerasmt.data.pretrained import fetch_pretrained
+from kerasmt.data.datasets.qe import QeSample
+from kerasmt.data.datasets.qe_examples import Annotations, PairEncoder
+from kerasmt.data.tokenization.encoder_files import fetch_pretrained
+from kerasmt.data.tokenization.encoder_tokenizer import PretrainedEncoderTokenizer
+from kerasmt.tasks.settings import resolve_config
 from tests.tasks import samples
 
 pytestmark = pytest.mark.slow
@@ -21,8 +21,8 @@ ROWS += [(f"the {word}", "tool") for word in ("hammer", "saw", "drill", "wrench"
 
 
 @pytest.fixture(scope="module")
-def lexicon():
-    return PretrainedLexicon(fetch_pretrained(MODEL), nfc=False)
+def tokenizer():
+    return PretrainedEncoderTokenizer(fetch_pretrained(MODEL), nfc=False)
 
 
 def test_its_knowledge_carries_over_and_the_run_needs_it_no_more(tmp_path):
@@ -42,10 +42,10 @@ def test_its_knowledge_carries_over_and_the_run_needs_it_no_more(tmp_path):
     assert (resumed.optimizer.learning_rate, resumed.max_epochs) == (5e-5, 3)
 
 
-def test_a_pair_is_framed_as_the_encoder_expects_and_tags_lie_on_first_pieces(lexicon):
-    pair = Judgement(["Hund"], ["unaffable", "[SEP]"], tags={"target": [True, False]})
-    (example,) = PairEncoder(lexicon, None, Annotations(None, ["target"])).encode([pair])
-    pieces = np.array(lexicon.pieces)[example["tokens"]]
+def test_a_pair_is_framed_as_the_encoder_expects_and_tags_lie_on_first_pieces(tokenizer):
+    pair = QeSample(["Hund"], ["unaffable", "[SEP]"], tags={"target": [True, False]})
+    (example,) = PairEncoder(tokenizer, None, Annotations(None, ["target"])).encode([pair])
+    pieces = np.array(tokenizer.pieces)[example["tokens"]]
     assert " ".join(pieces) == "[CLS] hu ##nd [SEP] una ##ffa ##ble [ sep ] [SEP]"
     assert example["types"].tolist() == [0] * 4 + [1] * 7
     words, gaps, sources = (pieces[column > 0].tolist() for column in example["places"].T)
@@ -53,9 +53,9 @@ def test_a_pair_is_framed_as_the_encoder_expects_and_tags_lie_on_first_pieces(le
     assert pieces[example["bad"].any(axis=1)].tolist() == ["una"]
 
 
-def test_no_input_outruns_its_positions(lexicon):
-    long = Judgement(["dog"] * 600, ["cat"] * 600)
-    (example,) = PairEncoder(lexicon, None, Annotations(None, [])).encode([long])
+def test_no_input_outruns_its_positions(tokenizer):
+    long = QeSample(["dog"] * 600, ["cat"] * 600)
+    (example,) = PairEncoder(tokenizer, None, Annotations(None, [])).encode([long])
     assert 510 < len(example["tokens"]) <= 512
 
 

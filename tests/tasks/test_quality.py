@@ -8,8 +8,8 @@ from sklearn.metrics import matthews_corrcoef
 
 import kerasmt
 from kerasmt import QualityEstimator, Trainer, UserError
+from kerasmt.models.weights import read_weights
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training.weights import read_weights
 from tests.commands import command, run
 from tests.tasks import samples
 from tests.training.toys import assert_same_weights

@@ -1,10 +1,10 @@
 import pytest
 
 from kerasmt import TrainConfig, UserError
-from kerasmt.api.settings import resolve_config
 from kerasmt.config.tasks import TASKS
 from kerasmt.runs.folder import RunFolder
 from kerasmt.runs.record import RunRecord
+from kerasmt.tasks.settings import resolve_config
 from kerasmt.training.state import higher_is_better
 
 

@@ -8,9 +8,9 @@ import tensorflow as tf
 from kerasmt import LabelSmoothedCrossEntropy, SequenceLoader, TrainConfig, Trainer, UserError
 from kerasmt.config.base import validate
 from kerasmt.tasks.token_loss import loss_parts
-from kerasmt.training.candidates import Candidates
 from kerasmt.training.consistency import Consistency, disagreement
 from kerasmt.training.objectives import TokenObjective
+from kerasmt.training.sampled_softmax import Candidates
 from tests.training.test_tokens import TOKENS, one_update, sequences, transformer
 from tests.training.toys import Recorder, assert_same_weights, settings
 

@@ -11,10 +11,10 @@ import tensorflow as tf
 import yaml
 
 from kerasmt import TrainConfig, Trainer, UserError
-from kerasmt.api.settings import resolve_config
-from kerasmt.data.demo import demo_pairs
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.models.weights import named, read_tensors, read_weights
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training.weights import named, read_tensors, read_weights
+from kerasmt.tasks.settings import resolve_config
 from tests.commands import command, run
 
 pytestmark = pytest.mark.slow

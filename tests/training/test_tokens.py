@@ -7,10 +7,10 @@ import pytest
 from kerasmt import LabelSmoothedCrossEntropy, ModelConfig, SequenceLoader, Trainer, Transformer
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.training import OptimizerConfig
-from kerasmt.decoding.engine import ModelEngine
-from kerasmt.training.candidates import CandidateSampler
+from kerasmt.decoding.keras_engine import KerasEngine
 from kerasmt.training.objectives import TokenObjective
 from kerasmt.training.optimizers import build_optimizer
+from kerasmt.training.sampled_softmax import CandidateSampler
 from kerasmt.training.schedules import WarmupStableDecay
 from tests.training.toys import Recorder, assert_same_weights, settings
 
@@ -92,6 +92,6 @@ def test_learns_to_copy():
     config = settings(max_steps=300, clip_norm=1, jit_compile=True)
     Trainer(model, optimizer, LabelSmoothedCrossEntropy(), loader, config=config).train()
     unseen = [one for one in sequences(100, seed=1) if one not in seen]
-    found = ModelEngine(model).search(unseen, DecodingConfig(beam=2))
+    found = KerasEngine(model).search(unseen, DecodingConfig(beam=2))
     copied = [list(best.ids) == one for (best, *_), one in zip(found, unseen, strict=True)]
     assert np.mean(copied) > 0.9

@@ -8,7 +8,7 @@ from os import PathLike
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.data.files import plain_name
-from kerasmt.data.readers.base import Pair, Reading
+from kerasmt.data.readers.reading import Pair, Reading
 from kerasmt.errors import UserError
 
 __all__ = ["Pair", "Reading", "corpus_format", "log_notes", "read", "read_pairs"]

@@ -6,7 +6,7 @@ from itertools import chain, islice, zip_longest
 from kerasmt.data import languages
 from kerasmt.data.files import open_file, plain_name
 from kerasmt.data.lines import cr_alone, read_lines
-from kerasmt.data.readers.base import Pair, Reading
+from kerasmt.data.readers.reading import Pair, Reading
 from kerasmt.errors import UserError
 
 

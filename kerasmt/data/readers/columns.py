@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kerasmt.data import languages
 from kerasmt.data.readers import label_columns
-from kerasmt.data.readers.base import Reading
+from kerasmt.data.readers.reading import Reading
 from kerasmt.errors import UserError
 
 _SOURCES = "source src original input quelle quelltext ausgangstext"

@@ -6,8 +6,8 @@ from itertools import chain, islice
 
 from kerasmt.data.lines import LONGEST_LINE, cr_alone
 from kerasmt.data.readers.aligned import file_lines
-from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.columns import looks_like_header
+from kerasmt.data.readers.reading import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.tables import Row, table_pairs, usual_width
 from kerasmt.errors import UserError
 

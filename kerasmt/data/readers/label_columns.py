@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from kerasmt.data.readers.base import Reading
+from kerasmt.data.readers.reading import Reading
 from kerasmt.errors import UserError
 
 _TEXT_WORDS = "text texts sentence review content body message tweet document comment question"

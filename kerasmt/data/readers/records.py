@@ -7,8 +7,8 @@ from typing import Any
 
 from kerasmt.data.files import open_file
 from kerasmt.data.readers.aligned import file_lines
-from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.columns import choose_columns
+from kerasmt.data.readers.reading import SAMPLE_ROWS, Pair, Reading
 from kerasmt.errors import UserError, import_extra
 
 Record = tuple[int, dict[str, Any]]

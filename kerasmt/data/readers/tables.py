@@ -6,7 +6,6 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from kerasmt.data.readers import label_columns
-from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.columns import (
     choose_columns,
     given_columns,
@@ -14,6 +13,7 @@ from kerasmt.data.readers.columns import (
     looks_like_header,
     names_wanted_language,
 )
+from kerasmt.data.readers.reading import SAMPLE_ROWS, Pair, Reading
 from kerasmt.errors import UserError
 
 Row = tuple[int, list[Any]]

@@ -7,7 +7,7 @@ from lxml import etree
 
 from kerasmt.data import languages
 from kerasmt.data.files import open_file
-from kerasmt.data.readers.base import Pair, Reading
+from kerasmt.data.readers.reading import Pair, Reading
 from kerasmt.errors import UserError
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"

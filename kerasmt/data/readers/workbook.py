@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from kerasmt.data.files import open_file
-from kerasmt.data.readers.base import SAMPLE_ROWS, Pair, Reading
+from kerasmt.data.readers.reading import SAMPLE_ROWS, Pair, Reading
 from kerasmt.data.readers.tables import Row, table_pairs
 from kerasmt.errors import UserError, import_extra
 

@@ -1,0 +1,1 @@
+"""Encoded text as batches, in an order that the seed decides."""

@@ -1,0 +1,219 @@
+"""Batches of packed pairs, counted in tokens."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kerasmt.config.data import TokenizerConfig
+from kerasmt.data.batching import mixing, packing
+from kerasmt.data.batching.store import Sequences
+from kerasmt.data.tokenization.tokens import BEGIN, END
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError
+
+logger = logging.getLogger("kerasmt")
+
+Batch = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
+Position = tuple[int, int]
+
+# Pairs packed at a time. Stored positions count these windows, so this cannot change.
+_WINDOW = 65_536
+
+
+class SequenceLoader:
+    """Batches of (source, target) pairs, several to a row, in a few fixed shapes.
+
+    A batch is one update: `(inputs, labels, weights)`, all NumPy arrays [rows, width]. `inputs`
+    has `source` (tokens, END), `target` (BEGIN, tokens), and `source_segments` and
+    `target_segments`, which number a row's pairs from 1 and are 0 on padding. `labels` holds
+    (tokens, END), and `weights` is 1 on real labels. Every pair comes once an epoch.
+
+    Args:
+        pairs: (source, target) strings. White space around each is stripped, as in translating.
+        vocabulary: how to encode them. Without one, a joint BPE vocabulary is learned from them.
+        batch_tokens: the target slots in a batch, padding included. A batch has at least one row.
+        max_length: pairs with more tokens on a side are left out, with a warning. None keeps all.
+        seed: with the epoch, it decides the batches and their order.
+        shuffle: if false, every epoch has the same batches in the same order, whatever the seed.
+    """
+
+    def __init__(
+        self,
+        pairs: Iterable[Sequence[str]],
+        vocabulary: Vocabulary | None = None,
+        *,
+        batch_tokens: int = 2048,
+        max_length: int | None = 250,
+        seed: int = 0,
+        shuffle: bool = True,
+    ) -> None:
+        sources, targets = _sides(pairs)
+        if vocabulary is None:
+            vocabulary = Vocabulary.learn(sources, targets, TokenizerConfig())
+        sources, targets = ([text.strip() for text in side] for side in (sources, targets))
+        encoded = _within(
+            max_length, vocabulary.encode_source(sources), vocabulary.encode_target(targets)
+        )
+        self._set_up(*encoded, vocabulary, batch_tokens, seed, shuffle)
+
+    @classmethod
+    def from_ids(
+        cls,
+        sources: Sequence[Sequence[int]],
+        targets: Sequence[Sequence[int]],
+        vocabulary: Vocabulary | None = None,
+        *,
+        batch_tokens: int = 2048,
+        max_length: int | None = 250,
+        seed: int = 0,
+        shuffle: bool = True,
+    ) -> Self:
+        """A loader for pairs that are encoded already, with no BEGIN or END."""
+        loader = cls.__new__(cls)
+        encoded = _within(max_length, sources, targets)
+        loader._set_up(*encoded, vocabulary, batch_tokens, seed, shuffle)
+        return loader
+
+    def _set_up(
+        self,
+        source: Sequences,
+        target: Sequences,
+        vocabulary: Vocabulary | None,
+        batch_tokens: int,
+        seed: int,
+        shuffle: bool,
+    ) -> None:
+        if batch_tokens < 1 or seed < 0:
+            raise UserError("batch_tokens must be at least 1, and seed at least 0.")
+        self.vocabulary = vocabulary
+        self._source, self._target = source, target
+        self._batch_tokens, self._seed, self._shuffle = batch_tokens, seed, shuffle
+        self._widths = packing.choose_widths(np.maximum(source.lengths(), target.lengths()) + 1)
+
+    @property
+    def shapes(self) -> tuple[tuple[int, int], ...]:
+        """The (rows, width) that batches can have."""
+        return tuple((packing.rows_per_update(self._batch_tokens, w), w) for w in self._widths)
+
+    def __len__(self) -> int:
+        """The updates in an epoch. Above 65,536 pairs it is a close estimate."""
+        return self._updates_in_epoch
+
+    def __iter__(self) -> Iterator[Batch]:
+        """The batches of epoch 0."""
+        return self(0)
+
+    def __call__(self, epoch: int) -> Iterator[Batch]:
+        """The batches of an epoch, counted from 0."""
+        return (batch for batch, _ in self.seek(epoch))
+
+    def seek(self, epoch: int, position: Sequence[int] = ()) -> Iterator[tuple[Batch, Position]]:
+        """The rest of an epoch from `position`: each batch, with the position after it."""
+        first_window, first_update = position or (0, 0)
+        windows = self._windows(epoch)
+        for number in range(first_window, len(windows)):
+            updates = self._pack(windows[number], epoch, number)
+            for index in range(first_update if number == first_window else 0, len(updates)):
+                after = (number, index + 1) if index + 1 < len(updates) else (number + 1, 0)
+                yield self._batch(windows[number], updates[index]), after
+
+    @cached_property
+    def _updates_in_epoch(self) -> int:
+        windows = self._windows(0)
+        return len(self._pack(windows[0], 0, 0)) * len(windows)
+
+    def _epoch_pairs(self, epoch: int) -> np.ndarray:
+        return np.arange(len(self._source))
+
+    def _random(self, epoch: int, stream: int) -> np.random.Generator:
+        seed, epoch = (self._seed, epoch) if self._shuffle else (0, 0)
+        return np.random.default_rng([seed, 1, epoch, stream])
+
+    def _windows(self, epoch: int) -> list[np.ndarray]:
+        pairs = self._epoch_pairs(epoch)
+        self._random(epoch, 0).shuffle(pairs)
+        return np.array_split(pairs, -(-len(pairs) // _WINDOW))
+
+    def _pack(self, window: np.ndarray, epoch: int, number: int) -> list[packing.Update]:
+        lengths = np.stack([self._source.lengths(window), self._target.lengths(window)], axis=1)
+        random = self._random(epoch, 1 + number)
+        return packing.pack(lengths + 1, self._widths, self._batch_tokens, random)
+
+    def _batch(self, window: np.ndarray, update: packing.Update) -> Batch:
+        shape = (packing.rows_per_update(self._batch_tokens, update.width), update.width)
+
+        def grid(slots: np.ndarray, values: np.ndarray) -> np.ndarray:
+            flat = np.zeros(shape[0] * shape[1], np.int32)
+            flat[slots] = values
+            return flat.reshape(shape)
+
+        source, target = (side.take(window[update.pairs]) for side in (self._source, self._target))
+        source_slots, source_segments = packing.lay_out(update, source.lengths() + 1)
+        target_slots, target_segments = packing.lay_out(update, target.lengths() + 1)
+        inputs = {
+            "source": grid(source_slots, np.insert(source.tokens, source.offsets[1:], END)),
+            "source_segments": grid(source_slots, source_segments),
+            "target": grid(target_slots, np.insert(target.tokens, target.offsets[:-1], BEGIN)),
+            "target_segments": grid(target_slots, target_segments),
+        }
+        labels = grid(target_slots, np.insert(target.tokens, target.offsets[1:], END))
+        return inputs, labels, (inputs["target_segments"] > 0).astype(np.float32)
+
+
+class StoreLoader(SequenceLoader):
+    """A loader for stored corpora that lie end to end, each with a quota for an epoch."""
+
+    def __init__(
+        self,
+        source: Sequences,
+        target: Sequences,
+        vocabulary: Vocabulary,
+        *,
+        sizes: Sequence[int],
+        quotas: Sequence[int],
+        batch_tokens: int,
+        seed: int,
+    ) -> None:
+        self._set_up(source, target, vocabulary, batch_tokens, seed, shuffle=True)
+        self._sizes, self._quotas = sizes, quotas
+
+    def _epoch_pairs(self, epoch: int) -> np.ndarray:
+        return mixing.epoch_pairs(self._sizes, self._quotas, self._seed, epoch)
+
+
+def _sides(pairs: Iterable[Sequence[str]]) -> tuple[list[str], list[str]]:
+    sources, targets = [], []
+    for pair in pairs:
+        if isinstance(pair, str) or len(pair) < 2 or not all(isinstance(s, str) for s in pair[:2]):
+            raise UserError(
+                f"SequenceLoader takes (source, target) strings, not {pair!r:.80}. "
+                "For ids, use SequenceLoader.from_ids."
+            )
+        sources.append(pair[0])
+        targets.append(pair[1])
+    return sources, targets
+
+
+def _within(
+    max_length: int | None, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]
+) -> tuple[Sequences, Sequences]:
+    """Both sides of the pairs that are within the length limit."""
+    if len(sources) != len(targets):
+        raise UserError(f"There are {len(sources):,} sources but {len(targets):,} targets.")
+    if not len(sources):
+        raise UserError("There are no pairs to make batches from.")
+    source, target = Sequences.of(sources), Sequences.of(targets)
+    if max_length is None:
+        return source, target
+    kept = np.flatnonzero(np.maximum(source.lengths(), target.lengths()) <= max_length)
+    if not len(kept):
+        raise UserError(f"Every pair has more than max_length={max_length} tokens on a side.")
+    if len(kept) < len(source):
+        logger.warning(
+            "%d of %d pairs are left out of the batches for having more than %d tokens on a side.",
+            *(len(source) - len(kept), len(source), max_length),
+        )
+    return source.take(kept), target.take(kept)

@@ -1,0 +1,1 @@
+"""The data of the other tasks: labelled texts, QE corpora and running text."""

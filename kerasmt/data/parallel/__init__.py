@@ -1,0 +1,1 @@
+"""From parallel corpora to encoded pairs: filtering, splits, the vocabulary and the report."""

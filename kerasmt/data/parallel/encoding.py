@@ -1,0 +1,102 @@
+"""Encoding the kept pairs once, into files that later starts map into memory."""
+
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from kerasmt.data.batching.store import Sequences, SequenceWriter
+from kerasmt.data.parallel.cleaning import blocks
+from kerasmt.data.parallel.filtering import watched
+from kerasmt.data.parallel.overlap import distinct
+from kerasmt.data.parallel.report import EXAMPLES, Finding
+from kerasmt.data.parallel.splits import Split
+from kerasmt.data.readers import Pair
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+
+_Encoded = tuple[list[Pair], Sequences, Sequences]
+
+# SentencePiece spreads each block over all cores, outside the GIL. With a few blocks under way,
+# it stays busy while Python reads the next and stores the last.
+_BLOCKS_UNDER_WAY = 3
+
+
+@dataclass(frozen=True)
+class Store:
+    """The encoded pairs of all corpora, end to end, and each corpus's over-long pairs."""
+
+    source: Sequences
+    target: Sequences
+    frequencies: tuple[np.ndarray, np.ndarray]
+    source_keys: np.ndarray
+    too_long: list[Finding]
+
+    @classmethod
+    def load(cls, folder: Path, vocabulary: Vocabulary) -> Self:
+        """Map what `write_store` wrote into memory."""
+        too_long = json.loads((folder / "too-long.json").read_text())
+        return cls(
+            Sequences.open(folder / "source", len(vocabulary.source)),
+            Sequences.open(folder / "target", len(vocabulary.target)),
+            (np.load(folder / "source-counts.npy"), np.load(folder / "target-counts.npy")),
+            np.load(folder / "source-keys.npy", mmap_mode="r"),
+            [Finding(count, [Pair(*pair) for pair in pairs]) for count, pairs in too_long],
+        )
+
+
+def write_store(
+    folder: Path,
+    split: Split,
+    tags: Sequence[str | None],
+    vocabulary: Vocabulary,
+    max_length: int | None,
+) -> None:
+    """Encode the selected pairs, leaving out those with too many tokens on a side."""
+    source_writer = SequenceWriter(folder / "source", len(vocabulary.source))
+    target_writer = SequenceWriter(folder / "target", len(vocabulary.target))
+    findings, fitting = [], []
+    for corpus, mask, tag in zip(split.corpora, split.masks, tags, strict=True):
+        too_long = Finding()
+        text = watched(blocks(corpus.chosen(mask)), "Encoding", int(mask.sum()))
+        for block, source, target in _encoded(text, vocabulary, tag):
+            fits = np.maximum(source.lengths(), target.lengths()) <= (max_length or np.inf)
+            if not fits.all():
+                over = np.flatnonzero(~fits)
+                too_long.add(len(over), [block[index] for index in over[:EXAMPLES]])
+                source, target = (side.take(np.flatnonzero(fits)) for side in (source, target))
+            source_writer.append(source)
+            target_writer.append(target)
+            fitting.append(fits)
+        findings.append((too_long.count, too_long.examples))
+    np.save(folder / "source-counts.npy", source_writer.frequencies)
+    np.save(folder / "target-counts.npy", target_writer.frequencies)
+    np.save(folder / "source-keys.npy", distinct(split.source_keys[np.concatenate(fitting)]))
+    (folder / "too-long.json").write_text(json.dumps(findings))
+
+
+def _encoded(
+    text: Iterable[list[Pair]], vocabulary: Vocabulary, tag: str | None
+) -> Iterator[_Encoded]:
+    """Each block with its two sides' ids, in order."""
+
+    def encode(block: list[Pair]) -> _Encoded:
+        # Translating and scoring strip each text, so the model must learn from the same.
+        sources = [pair.source.strip() for pair in block]
+        targets = [pair.target.strip() for pair in block]
+        source = Sequences.of(vocabulary.encode_source(sources, tag))
+        return block, source, Sequences.of(vocabulary.encode_target(targets))
+
+    # Threads, since processes would have to fork a caller that may have started TensorFlow.
+    with ThreadPoolExecutor(_BLOCKS_UNDER_WAY - 1) as pool:
+        pending: deque[Future[_Encoded]] = deque()
+        for block in text:
+            pending.append(pool.submit(encode, block))
+            if len(pending) == _BLOCKS_UNDER_WAY:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,57 @@
+"""What is said about a run's data as a whole, before the first step."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerasmt.data.parallel.report import CorpusReport
+from kerasmt.data.parallel.splits import ValidPair
+from kerasmt.data.tokenization.tokenizer import Tokenizer
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+
+logger = logging.getLogger("kerasmt")
+
+_POOR_COVERAGE = 0.05
+
+
+def mixture_lines(reports: Sequence[CorpusReport], quotas: Sequence[int]) -> list[str]:
+    """What each of several corpora gives to an epoch."""
+    return [
+        f"An epoch has {quota:,} pairs of {report.name} ({quota / report.kept:.2f} passes)"
+        for report, quota in zip(reports, quotas, strict=True)
+        if len(reports) > 1
+    ]
+
+
+def validation_line(pairs: Sequence[ValidPair], held_out: bool) -> str:
+    """The validation set's size, origin and tags."""
+    line = f"Validation: {len(pairs):,} pairs" + (", held out" if held_out else "")
+    tags = sorted({pair.tag for pair in pairs if pair.tag})
+    return f"{line}, tagged {', '.join(tags)}" if tags else line
+
+
+def vocabulary_line(vocabulary: Vocabulary, frequencies: Sequence[np.ndarray]) -> str:
+    """The number of pieces, and of training tokens."""
+    source, target = len(vocabulary.source), len(vocabulary.target)
+    pieces = f"{source:,} joint" if vocabulary.joint else f"{source:,} source and {target:,} target"
+    tokens = f"{frequencies[0].sum():,} source and {frequencies[1].sum():,} target"
+    return f"Vocabulary: {pieces} pieces; {tokens} tokens"
+
+
+def check_coverage(
+    side: str, tokenizer: Tokenizer, frequencies: np.ndarray, valid_ids: list[list[int]]
+) -> None:
+    """Warn if many of a side's tokens, in training or validation, have no piece of their own."""
+    valid_counts = np.bincount([id_ for ids in valid_ids for id_ in ids], minlength=len(tokenizer))
+    train, valid = (
+        counts[tokenizer.fallback_ids].sum() / max(1, counts.sum())
+        for counts in (frequencies, valid_counts)
+    )
+    if max(train, valid) > _POOR_COVERAGE:
+        logger.warning(
+            "Poor tokenizer coverage of the %s: %.0f%% of its tokens in training and %.0f%% in "
+            "validation are unknown or single bytes. Check that the languages are the right ones, "
+            "or try a larger --tokenizer.vocabulary-size or another --tokenizer.kind.",
+            *(side, 100 * train, 100 * valid),
+        )

@@ -1,0 +1,219 @@
+"""From a run's data settings to its loaders: clean, hold out, learn a tokenizer, encode.
+
+Each stage is cached under the content and settings that decide it, so a second start only hashes
+the files.
+"""
+
+import logging
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import combinations, groupby
+
+import numpy as np
+
+from kerasmt.config.data import DataConfig, FilteringConfig, ReadingConfig
+from kerasmt.data.batching import mixing
+from kerasmt.data.batching.loader import SequenceLoader, StoreLoader
+from kerasmt.data.cache import cache_key, cached
+from kerasmt.data.files import fingerprint
+from kerasmt.data.languages import opposite
+from kerasmt.data.parallel import build_vocabulary, overview
+from kerasmt.data.parallel.encoding import Store, write_store
+from kerasmt.data.parallel.filtering import Corpus
+from kerasmt.data.parallel.overlap import SeenSources
+from kerasmt.data.parallel.report import Report
+from kerasmt.data.parallel.splits import Split, ValidPair, nothing_left, write_split
+from kerasmt.data.readers import corpus_format
+from kerasmt.data.readers.aligned import named_languages
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError
+
+logger = logging.getLogger("kerasmt")
+
+Ids = list[list[int]]
+
+# Raise this whenever a change to reading, cleaning or encoding makes cached entries wrong.
+_CACHE_VERSION = 3
+# Attention's memory grows with the square of a row's width, so the validation loss has a limit.
+_LONGEST_VALIDATED = 1023
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    """A run's data, ready to train on."""
+
+    config: DataConfig
+    vocabulary: Vocabulary
+    valid_pairs: list[ValidPair]
+    report: Report
+    _store: Store
+    _quotas: list[int]
+
+    @property
+    def source_frequencies(self) -> np.ndarray:
+        """How often each source id occurs in the training pairs."""
+        return self._store.frequencies[0]
+
+    @property
+    def target_frequencies(self) -> np.ndarray:
+        """How often each target id occurs in the training pairs."""
+        return self._store.frequencies[1]
+
+    @property
+    def seen_sources(self) -> SeenSources:
+        """The training pairs' sources, as hashes."""
+        return SeenSources(self._store.source_keys)
+
+    def train_loader(self, seed: int) -> SequenceLoader:
+        """The training batches, in an order that `seed` decides."""
+        return StoreLoader(
+            self._store.source,
+            self._store.target,
+            self.vocabulary,
+            sizes=[corpus.kept for corpus in self.report.corpora],
+            quotas=self._quotas,
+            batch_tokens=self.config.batch_tokens,
+            seed=seed,
+        )
+
+    def valid_loader(self) -> SequenceLoader:
+        """The validation batches, the same each time."""
+        limit = self.config.max_length
+        return SequenceLoader.from_ids(
+            *_valid_ids(self.valid_pairs, self.vocabulary),
+            self.vocabulary,
+            batch_tokens=self.config.batch_tokens,
+            max_length=None if limit is None else max(limit, _LONGEST_VALIDATED),
+            shuffle=False,
+        )
+
+
+def fingerprints(config: DataConfig) -> dict[str, str]:
+    """The SHA-256 of each file's content, by its role, such as `train.source` or `valid`."""
+    roles = {"train": config.train, "valid": config.valid, "tokenizer": config.tokenizer.files}
+    for number, corpus in enumerate(config.corpora, 1):
+        roles |= {f"corpora.{number}": corpus.files, f"corpora.{number}.valid": corpus.valid}
+    roles |= {f"exclude.{number}": files for number, files in enumerate(config.exclude, 1)}
+    return {
+        role + side: fingerprint(file)
+        for role, files in roles.items()
+        for side, file in zip((".source", ".target") if files[1:] else ("",), files, strict=False)
+    }
+
+
+def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> PreparedData:
+    """Make a run's data ready, with the given vocabulary or a new one. Warnings are logged."""
+    settings = config.training_corpora()
+    if not settings:
+        raise UserError("There is nothing to train on. Give --train with a corpus.")
+    corpora = [Corpus(corpus.files, corpus.reading(config)) for corpus in settings]
+    tags = [corpus.tag for corpus in settings]
+    if vocabulary is not None:
+        for tag in tags:
+            vocabulary.tag_ids(tag)  # An unknown tag is refused before the long work.
+    own = config.tokenizer.files
+    bare = build_vocabulary.own_tokenizers(own) if own and vocabulary is None else None
+    valid = _read_valid(config, corpora)
+
+    key = _split_key(config, corpora, valid)
+    folder = cached("selections", key, lambda to: write_split(to, corpora, valid, config))
+    split = Split.load(folder, corpora)
+    if vocabulary is None:
+        vocabulary = build_vocabulary.describe(bare or _learned(key, split, config), split, config)
+    else:
+        vocabulary = build_vocabulary.carry_over(vocabulary, split, config)
+    store = _encoded(key, split, vocabulary, config)
+
+    reports = split.reports
+    valid_pairs = [
+        ValidPair(source.strip(), target.strip(), tag)
+        for source, target, tag in valid or split.held_out
+    ]
+    quotas = mixing.quotas([one.kept for one in reports], [one.weight for one in settings])
+    lines = [
+        *overview.mixture_lines(reports, quotas),
+        overview.validation_line(valid_pairs, held_out=not valid),
+        overview.vocabulary_line(vocabulary, store.frequencies),
+    ]
+    data = PreparedData(config, vocabulary, valid_pairs, Report(reports, lines), store, quotas)
+    _warn(data)
+    return data
+
+
+def _read_valid(config: DataConfig, corpora: list[Corpus]) -> list[ValidPair]:
+    """All validation pairs. A top-level `valid` takes the first corpus's tag and languages."""
+    settings = config.training_corpora()
+    named = [(Corpus(config.valid, config), corpora[0], settings[0].tag)] + [
+        (Corpus(one.valid, corpus.options), corpus, one.tag)
+        for one, corpus in zip(settings, corpora, strict=True)
+    ]
+    return [
+        ValidPair(pair.source, pair.target, tag)
+        for valid, training, tag in named
+        if valid.files
+        for pair in valid.following([training]).all_pairs()
+    ]
+
+
+def _split_key(config: DataConfig, corpora: list[Corpus], valid: list[ValidPair]) -> str:
+    def identity(corpus: Corpus) -> object:
+        options = corpus.options.model_dump(include=set(ReadingConfig.model_fields))
+        from_names = corpus_format(corpus.files, corpus.options), named_languages(corpus.files)
+        return [fingerprint(file) for file in corpus.files], from_names, options
+
+    return cache_key(
+        _CACHE_VERSION,
+        [identity(corpus) for corpus in corpora],
+        [identity(Corpus(files, config)) for files in config.exclude],
+        [corpus.tag for corpus in config.training_corpora()],
+        [pair.source for pair in valid] or config.hold_out,
+        config.model_dump(include=set(FilteringConfig.model_fields) - {"exclude"}),
+    )
+
+
+def _learned(split_key: str, split: Split, config: DataConfig) -> Vocabulary:
+    settings = config.tokenizer
+    key = cache_key(split_key, settings.model_dump(), version("sentencepiece"))
+    return Vocabulary.load(
+        cached("tokenizers", key, lambda to: build_vocabulary.write_tokenizers(to, split, settings))
+    )
+
+
+def _encoded(split_key: str, split: Split, vocabulary: Vocabulary, config: DataConfig) -> Store:
+    """The store, with its over-long pairs added to the split's reports."""
+    tags = [corpus.tag for corpus in config.training_corpora()]
+    folder = cached(
+        "stores",
+        cache_key(split_key, vocabulary.fingerprint()),
+        lambda to: write_store(to, split, tags, vocabulary, config.max_length),
+    )
+    store = Store.load(folder, vocabulary)
+    for report, too_long in zip(split.reports, store.too_long, strict=True):
+        report.finding("too_long").add(too_long.count, too_long.examples)
+        if not report.kept:
+            raise nothing_left(report)
+    return store
+
+
+def _valid_ids(pairs: list[ValidPair], vocabulary: Vocabulary) -> tuple[Ids, Ids]:
+    sources: Ids = []
+    for tag, run in groupby(pairs, lambda pair: pair.tag):
+        sources += vocabulary.encode_source([pair.source for pair in run], tag)
+    return sources, vocabulary.encode_target([pair.target for pair in pairs])
+
+
+def _warn(data: PreparedData) -> None:
+    for corpus in data.report.corpora:
+        for warning in corpus.warnings():
+            logger.warning("%s", warning)
+    tagged = zip(data.report.corpora, data.config.training_corpora(), strict=True)
+    for (one, first), (other, second) in combinations(tagged, 2):
+        if first.tag == second.tag and opposite(one.languages, other.languages):
+            logger.warning(
+                "%s is %s to %s, but %s runs the other way. Give --languages to read both "
+                "alike, or give each a `tag` to learn both directions.",
+                *(one.name, *one.languages, other.name),
+            )
+    sources, targets = _valid_ids(data.valid_pairs, data.vocabulary)
+    overview.check_coverage("source", data.vocabulary.source, data.source_frequencies, sources)
+    overview.check_coverage("target", data.vocabulary.target, data.target_frequencies, targets)

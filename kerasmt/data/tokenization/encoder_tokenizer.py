@@ -1,0 +1,162 @@
+"""How text reaches the body of a classifier or a quality estimator, and which body that is."""
+
+import abc
+import json
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from kerasmt.data.tokenization import encoder_files
+from kerasmt.data.tokenization.tokens import BEGIN, END
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError, import_extra
+
+Ids = list[int]
+BackboneKind = Literal["encoder", "causal", "translator", "pretrained"]
+_DESCRIPTION = "body.json"
+
+
+class Frame(NamedTuple):
+    """The special tokens around one text, or around and between two."""
+
+    before: Ids
+    between: Ids
+    after: Ids
+    second_type: int
+    """The token type of the second text. The first one's is 0."""
+
+
+class EncoderTokenizer(abc.ABC):
+    """A tokenizer, whether ours or a pretrained encoder's. It lives in `RUN/tokenizer/`."""
+
+    body: BackboneKind
+    frame: Frame
+    nfc: bool
+    longest = 4096
+    """The most tokens that the body reads. Attention's memory grows with its square."""
+
+    def room(self, max_length: int | None, framing: int, texts: int) -> int:
+        """The most tokens of each of a row's texts, beside `framing` special ones."""
+        return min(max_length or self.longest, (self.longest - framing) // texts)
+
+    def encode(self, texts: Sequence[str], is_translation: bool = False) -> list[Ids]:
+        """Each text's ids, without the frame."""
+        if self.nfc:
+            texts = [unicodedata.normalize("NFC", text) for text in texts]
+        return self._encode(texts, is_translation)
+
+    def encode_words(self, words: Sequence[str], is_translation: bool) -> list[Ids]:
+        """Each word's ids as within a sentence. There is at least one, to hang its tag on."""
+        return [ids or self.frame.after for ids in self.encode(words, is_translation)]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_description(folder / _DESCRIPTION, {"body": self.body, "nfc": self.nfc})
+
+    @abc.abstractmethod
+    def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]: ...
+
+    @property
+    @abc.abstractmethod
+    def pieces(self) -> list[str]:
+        """Each id's piece, on the source's side."""
+
+
+class OwnEncoderTokenizer(EncoderTokenizer):
+    """The vocabulary of a kerasmt model. Its frame is the one that such a model was trained on."""
+
+    def __init__(self, vocabulary: Vocabulary, body: BackboneKind, nfc: bool) -> None:
+        self.vocabulary, self.body, self.nfc = vocabulary, body, nfc or vocabulary.nfc
+        only_tag = vocabulary.tag_ids(None) if len(vocabulary.tags) == 1 else []
+        self.frame = Frame([END] if body == "causal" else only_tag, [END, BEGIN], [END], 1)
+
+    def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]:
+        return (self.vocabulary.target if is_translation else self.vocabulary.source).encode(texts)
+
+    @property
+    def pieces(self) -> list[str]:
+        return self.vocabulary.source.pieces
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        self.vocabulary.save(folder)
+
+
+class PretrainedEncoderTokenizer(EncoderTokenizer):
+    """A copy of a pretrained encoder's `config.json` and `tokenizer.json`."""
+
+    def __init__(self, folder: Path, nfc: bool) -> None:
+        tokenizers = import_extra("tokenizers", "pretrained", "A pretrained encoder")
+        self.body, self.nfc = "pretrained", nfc
+        try:
+            names = encoder_files.ARCHITECTURE, encoder_files.TOKENS
+            self._files = {name: (folder / name).read_bytes() for name in names}
+            tokens = self._files[encoder_files.TOKENS].decode()
+            self._tokenizer = tokenizers.Tokenizer.from_str(tokens).compile()
+        except (OSError, ValueError) as error:
+            raise UserError(f"The tokenizer in {folder} is missing or damaged ({error}).") from None
+        self.architecture = encoder_files.read_architecture(
+            self._files[encoder_files.ARCHITECTURE], str(folder)
+        )
+        self.longest = encoder_files.longest_input(self.architecture)
+        self.frame = self._find_frame()
+
+    def encode_words(self, words: Sequence[str], is_translation: bool) -> list[Ids]:
+        return super().encode_words([f" {word}" for word in words], is_translation)
+
+    def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]:
+        # Users' text stays text, even where it reads "[SEP]".
+        encodings = self._tokenizer.encode_batch(
+            list(texts),
+            add_special_tokens=False,
+            encode_special_tokens=True,
+            padding=None,
+            truncation=None,
+        )
+        return [encoding.ids for encoding in encodings]
+
+    @property
+    def pieces(self) -> list[str]:
+        size = self.architecture["vocab_size"]
+        return [self._tokenizer.id_to_token(token) or "" for token in range(size)]
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        for name, content in self._files.items():
+            (folder / name).write_bytes(content)
+
+    def _find_frame(self) -> Frame:
+        first, second = self._encode(["a", "b"], is_translation=False)
+        pair = self._tokenizer.encode(("a", "b"), padding=None, truncation=None)
+        ids = pair.ids
+        start = ids.index(first[0])
+        middle = ids.index(second[0], start + len(first))
+        between, after = ids[start + len(first) : middle], ids[middle + len(second) :]
+        return Frame(ids[:start], between, after, pair.type_ids[middle])
+
+
+def load_encoder_tokenizer(folder: Path) -> EncoderTokenizer:
+    """What `EncoderTokenizer.save` wrote."""
+    stored = read_description(folder / _DESCRIPTION)
+    if stored["body"] == "pretrained":
+        return PretrainedEncoderTokenizer(folder, stored["nfc"])
+    return OwnEncoderTokenizer(Vocabulary.load(folder), stored["body"], stored["nfc"])
+
+
+def stored_backbone(folder: Path) -> BackboneKind:
+    """The kind of body that a saved tokenizer is for."""
+    return read_description(folder / _DESCRIPTION)["body"]
+
+
+def write_description(file: Path, facts: dict[str, Any]) -> None:
+    file.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def read_description(file: Path) -> dict[str, Any]:
+    try:
+        return json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{file} is missing or damaged ({error}). Restore it from a copy of the run."
+        ) from None

@@ -1,0 +1,1 @@
+"""Devices, precision, replicas, and how several hosts work together."""

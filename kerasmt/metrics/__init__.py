@@ -1,0 +1,1 @@
+"""Scores of translations, labels and tags, and their significance. No TensorFlow."""

@@ -1,0 +1,72 @@
+"""`export.json`: what an export holds, and all that a program must know to feed it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from kerasmt import __version__
+from kerasmt.config.base import validate
+from kerasmt.config.decoding import LENGTH_MARGIN, DecodingConfig
+from kerasmt.config.export import SEARCH_OPTIONS, Format, Quantization
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import TOKENIZER
+
+DESCRIPTION = "export.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Description:
+    """What kerasmt itself reads back from an export."""
+
+    format: Format
+    quantization: Quantization
+    steps: tuple[int, ...]
+    """The checkpoints whose mean the weights are."""
+    decoding: DecodingConfig
+
+    def save(self, folder: Path, vocabulary: Vocabulary) -> None:
+        """Write `export.json` and the tokenizer."""
+        vocabulary.save(folder / TOKENIZER)
+        values = {
+            "format_version": FORMAT_VERSION,
+            "format": self.format,
+            "quantization": self.quantization,
+            "kerasmt_version": __version__,
+            "steps": self.steps,
+            "languages": vocabulary.languages,
+            "tokenizer": _describe_tokenizer(vocabulary),
+            "decoding": self.decoding.model_dump(include=set(SEARCH_OPTIONS)),
+            "length_margin": LENGTH_MARGIN,
+        }
+        text = json.dumps(values, indent=2, ensure_ascii=False)
+        (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / DESCRIPTION
+        try:
+            values = json.loads(path.read_bytes())
+            if values["format_version"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{folder} has format version {values['format_version']}, and this kerasmt "
+                    f"reads up to {FORMAT_VERSION}. Upgrade kerasmt."
+                )
+            decoding = validate(DecodingConfig, values["decoding"])
+            return cls(values["format"], values["quantization"], tuple(values["steps"]), decoding)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged ({error}). Export the model again.") from error
+
+
+def _describe_tokenizer(vocabulary: Vocabulary) -> dict[str, Any]:
+    source, target = ("joint", "joint") if vocabulary.joint else ("source", "target")
+    needs_tag = not vocabulary.untagged and len(vocabulary.tags) > 1
+    return {
+        "source": f"{TOKENIZER}/{source}.model",
+        "target": f"{TOKENIZER}/{target}.model",
+        "nfc": vocabulary.nfc,
+        "tag_prefixes": {tag: vocabulary.tag_ids(tag) for tag in vocabulary.tags},
+        "default_prefix": None if needs_tag else vocabulary.tag_ids(None),
+    }

@@ -1,0 +1,170 @@
+"""What a run shows on stderr: a bar, a line for each report, and a table for each validation."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from colorama import Fore, Style
+
+from kerasmt.reporting.console.bar import Bar, fit
+from kerasmt.reporting.console.terminal import line_width, paint, write_lines
+from kerasmt.reporting.figures import (
+    format_change,
+    format_duration,
+    format_figure,
+    is_metric,
+    title_of,
+)
+from kerasmt.training.callbacks import (
+    Callback,
+    LogEvent,
+    StartEvent,
+    StepEvent,
+    TrainingResult,
+    ValidationEvent,
+)
+
+_REDRAW_SECONDS = 0.2
+_SMOOTHING = 0.1
+_GAP = "  "
+
+
+class _Progress:
+    """Where the run is and how fast it moves, from the steps of this invocation."""
+
+    def __init__(self, first: StepEvent, planned_steps: int | None) -> None:
+        # The clock starts after the first step, which is mostly compilation.
+        self._first_step, self.planned_steps = first.step, planned_steps
+        self._began = self._latest = time.monotonic()
+        self._tokens = 0.0
+        self.step, self.epoch, self.loss = first.step, first.epoch, first.loss
+
+    @property
+    def total(self) -> int | None:
+        """The planned steps, which can be an estimate that the run passes."""
+        return self.planned_steps and max(self.planned_steps, self.step)
+
+    def advance(self, event: StepEvent) -> None:
+        self.step, self.epoch, self._latest = event.step, event.epoch, time.monotonic()
+        self._tokens += event.tokens
+        smoothed = self.loss + _SMOOTHING * (event.loss - self.loss)
+        self.loss = smoothed if math.isfinite(smoothed) else event.loss
+
+    def position(self) -> str:
+        return f"step {self.step:,}" + (f"/{self.total:,}" if self.total else "")
+
+    def time_left(self) -> list[str]:
+        """A field, or none while there is no telling."""
+        steps = self.step - self._first_step
+        if not steps or not self.total or self.step == self.total:
+            return []
+        seconds = (self._latest - self._began) / steps * (self.total - self.step)
+        return [f"{format_duration(seconds)} left"]
+
+    def speed(self) -> list[str]:
+        """A field, or none while there is no telling."""
+        seconds = self._latest - self._began
+        if not seconds:
+            return []
+        if self._tokens:
+            return [f"{self._tokens / seconds:,.0f} tokens/s"]
+        return [f"{(self.step - self._first_step) / seconds:,.1f} steps/s"]
+
+
+class Console(Callback):
+    """Shows a run to whoever watches stderr."""
+
+    def __init__(self) -> None:
+        self._planned_steps: int | None = None
+        self._progress: _Progress | None = None
+        self._bar: Bar | None = None
+        self._drawn_at = -math.inf
+        self._last_validation: Mapping[str, float] = {}
+
+    def on_start(self, event: StartEvent) -> None:
+        self._planned_steps, self._progress = event.total_steps, None
+        self._last_validation = {}
+
+    def on_step(self, event: StepEvent) -> None:
+        if self._progress is None:
+            self._progress = _Progress(event, self._planned_steps)
+            self._bar = Bar(event.step, self._progress.total)
+        else:
+            self._progress.advance(event)
+        if time.monotonic() - self._drawn_at >= _REDRAW_SECONDS:
+            self._draw()
+
+    def on_log(self, event: LogEvent) -> None:
+        self._draw()
+        position = self._progress.position() if self._progress else f"step {event.step:,}"
+        time_left = self._progress.time_left() if self._progress else []
+        line = fit([position, *_report_fields(event, time_left)], line_width())
+        write_lines(paint(position, Fore.CYAN) + line.removeprefix(position))
+
+    def on_validation(self, event: ValidationEvent) -> None:
+        self._draw()
+        heading = paint(f"Validation at step {event.step:,}, epoch {event.epoch}", Style.BRIGHT)
+        if event.is_best:
+            heading += ": " + paint("best so far", Fore.GREEN)
+        table = _table(event.metrics, self._last_validation, line_width())
+        write_lines("\n".join([heading, *table]))
+        self._last_validation = event.metrics
+
+    def on_end(self, result: TrainingResult) -> None:
+        if self._progress is not None and result.finished:
+            # A notebook keeps the bar, and would paint it as failed if it were not full.
+            self._progress.planned_steps = result.step
+        self._draw()
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
+
+    def _draw(self) -> None:
+        if self._bar is None or (progress := self._progress) is None:
+            return
+        loss = f"loss {format_figure('loss', progress.loss)}"
+        fields = [progress.position(), loss, *progress.time_left(), *progress.speed()]
+        self._bar.show(progress.step, progress.total, [*fields, f"epoch {progress.epoch}"])
+        self._drawn_at = time.monotonic()
+
+
+def _report_fields(event: LogEvent, time_left: Sequence[str]) -> Iterator[str]:
+    """The fields of a report's line, in the order in which a narrow window keeps them."""
+    metrics = event.metrics
+
+    def field(name: str, title: str = "") -> str:
+        return f"{title or title_of(name)} {format_figure(name, metrics[name])}"
+
+    if "loss" in metrics:
+        yield field("loss")
+    if metrics.get("skipped_steps"):
+        yield f"skipped {metrics['skipped_steps']:,.0f}"
+    yield from (field(n) for n in metrics if is_metric(n) and n not in ("loss", "perplexity"))
+    if "learning_rate" in metrics:
+        yield f"rate {metrics['learning_rate']:.2e}"
+    if metrics.get("tokens_per_second"):
+        yield f"{metrics['tokens_per_second']:,.0f} tokens/s"
+    yield f"epoch {event.epoch}"
+    if "gradient_norm" in metrics:
+        yield field("gradient_norm")
+    yield from time_left
+
+
+def _table(
+    metrics: Mapping[str, float], before: Mapping[str, float], width: int | None
+) -> Iterator[str]:
+    """Rows of titles, values and changes. Columns that do not fit go below the others."""
+    blocks: list[list[str]] = []
+    for name, value in metrics.items():
+        change = format_change(name, value, before.get(name, math.nan))
+        cells = [title_of(name), format_figure(name, value), change]
+        column = [_GAP + cell.rjust(max(map(len, cells))) for cell in cells]
+        if blocks and (width is None or len(blocks[-1][0] + column[0]) <= width):
+            blocks[-1] = [row + cell for row, cell in zip(blocks[-1], column, strict=True)]
+        else:
+            blocks.append(column)
+    for titles, values, changes in blocks:
+        yield titles
+        yield paint(values, Style.BRIGHT)
+        if changes.strip():
+            yield paint(changes, Style.DIM)

@@ -1,0 +1,87 @@
+"""Cross-attention maps, labelled with their tokens.
+
+They are drawn with Pillow: laying out this many labels in a matplotlib figure would be most of
+what reporting costs.
+"""
+
+import io
+import itertools
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from kerasmt.reporting.tensorboard.escaping import visible
+from kerasmt.reporting.tensorboard.fonts import font_for
+from kerasmt.training.callbacks import Sample
+
+logger = logging.getLogger("kerasmt")
+
+_CELL, _BASELINE, _MARGIN = 28, 20, 8
+_MOST_TOKENS, _LONGEST_LABEL = 64, 24
+_PALEST, _DARKEST = np.array([247, 251, 255]), np.array([8, 48, 107])
+
+
+class AttentionPainter:
+    """Draws the source across the top and the output down the side."""
+
+    def __init__(self) -> None:
+        self._warned_of_fonts = False
+
+    def paint(self, sample: Sample) -> tuple[bytes, int, int]:
+        """A PNG, with its width and height. A long sentence shows its beginning."""
+        weights = np.asarray(sample.attention, np.float32)[:_MOST_TOKENS, :_MOST_TOKENS]
+        rows, columns = weights.shape
+        side = self._labels(sample.output_tokens, rows, align_right=True)
+        top = self._labels(sample.source_tokens, columns, align_right=False).rotate(90, expand=True)
+        cells = _shade(weights).resize((top.width, side.height), Image.Resampling.NEAREST)
+        size = (side.width + cells.width + _MARGIN, top.height + cells.height + _MARGIN)
+        picture = Image.new("RGB", size, "white")
+        picture.paste(top, (side.width, 0))
+        picture.paste(side, (0, top.height))
+        picture.paste(cells, (side.width, top.height))
+        file = io.BytesIO()
+        picture.save(file, "PNG", compress_level=3)
+        return file.getvalue(), *size
+
+    def _labels(self, tokens: Sequence[str], count: int, align_right: bool) -> Image.Image:
+        """A column of labels, one for each of `count` cells."""
+        labels = [self._label(token) for token in tokens[:count]]
+        lengths = [sum(font.getlength(text) for font, text in label) for label in labels]
+        width = 2 * _MARGIN + round(max(lengths, default=0))
+        image = Image.new("L", (width, count * _CELL), "white")
+        draw = ImageDraw.Draw(image)
+        for row, (label, length) in enumerate(zip(labels, lengths, strict=True)):
+            x = width - _MARGIN - length if align_right else _MARGIN
+            for font, text in label:
+                draw.text((x, row * _CELL + _BASELINE), text, "black", font, anchor="ls")
+                x += font.getlength(text)
+        return image
+
+    def _label(self, token: str) -> list[tuple[ImageFont.FreeTypeFont, str]]:
+        """Runs of text, each with its font: that of a script may lack `▁`, or digits."""
+        text = "".join(map(self._drawable, visible(token)))
+        if len(text) > _LONGEST_LABEL:
+            text = text[: _LONGEST_LABEL - 1] + "…"
+        runs = itertools.groupby(text, key=font_for)
+        return [(font, "".join(characters)) for font, characters in runs if font]
+
+    def _drawable(self, character: str) -> str:
+        if font_for(character):
+            return character
+        if not self._warned_of_fonts:
+            self._warned_of_fonts = True
+            logger.warning(
+                "No installed font has %r, so attention maps show such characters as code points. "
+                "Install one that has, such as Noto.",
+                character,
+            )
+        return f"<{ord(character):X}>"
+
+
+def _shade(weights: np.ndarray) -> Image.Image:
+    """One pixel for each weight. The largest is darkest, as a mean over heads is rarely near 1."""
+    weights = np.nan_to_num(weights, posinf=0, neginf=0).clip(0)
+    strength = (weights / (weights.max() or 1))[..., None]
+    return Image.fromarray((_PALEST + strength * (_DARKEST - _PALEST)).round().astype(np.uint8))

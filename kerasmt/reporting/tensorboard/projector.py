@@ -1,0 +1,91 @@
+"""Embeddings for TensorBoard's projector: one copy, replaced as the run goes on."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tensorboard.plugins import projector
+
+from kerasmt.reporting.log_folder import PROJECTOR, PROJECTOR_CONFIG, replace_file
+from kerasmt.reporting.tensorboard.escaping import visible
+from kerasmt.training.callbacks import (
+    Callback,
+    CheckpointEvent,
+    EmbeddingTable,
+    StartEvent,
+    TrainingResult,
+    ValidationEvent,
+)
+
+
+class Projector(Callback):
+    """Refreshes the embeddings at each validation, or at each save of a run that has had none.
+
+    All paths are relative to the log folder, so that it can be moved.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._tables: dict[str, EmbeddingTable] = {}
+        """By the path of their vectors. Tied tables share one."""
+        self._written_step: int | None = None
+        self._validated = False
+
+    def on_start(self, event: StartEvent) -> None:
+        self._tables, self._written_step, self._validated = {}, None, False
+        if not event.description.embeddings:
+            return
+        (self._folder / PROJECTOR).mkdir(exist_ok=True)
+        config = projector.ProjectorConfig()
+        for number, table in enumerate(event.description.embeddings, start=1):
+            tied = (
+                path for path, other in self._tables.items() if other.variable is table.variable
+            )
+            vectors = next(tied, f"{PROJECTOR}/vectors-{number}.bytes")
+            labels = f"{PROJECTOR}/labels-{number}.tsv"
+            self._tables[vectors] = table
+            replace_file(self._folder / labels, _labels(table.tokens, table.frequencies))
+            config.embeddings.add(
+                tensor_name=table.name,
+                tensor_path=vectors,
+                tensor_shape=table.variable.shape,
+                metadata_path=labels,
+            )
+        self._refresh(event.step)
+        replace_file(self._folder / PROJECTOR_CONFIG, str(config).encode())
+
+    def on_validation(self, event: ValidationEvent) -> None:
+        self._validated, self._written_step = True, None
+        self._refresh(event.step)
+
+    def on_checkpoint(self, event: CheckpointEvent) -> None:
+        if not self._validated:
+            self._refresh(event.step)
+
+    def on_end(self, result: TrainingResult) -> None:
+        if result.finished:
+            self._refresh(result.step)
+
+    def _refresh(self, step: int) -> None:
+        if step != self._written_step:
+            for path, table in self._tables.items():
+                replace_file(self._folder / path, _vectors(table.variable.numpy()))
+            self._written_step = step
+
+
+def _labels(tokens: Sequence[str], frequencies: Sequence[int]) -> bytes:
+    """A row for each token. The logarithm is there to colour by: counts are too skewed for it."""
+    rows = ["token\tfrequency\tlog10 frequency"]
+    for token, count in zip(tokens, frequencies, strict=True):
+        rows.append(f"{visible(token)}\t{count}\t{math.log10(max(count, 1)):.2f}")
+    return "".join(row + "\n" for row in rows).encode()
+
+
+def _vectors(matrix: np.ndarray) -> bytes:
+    """Raw float32, which is a third of the size of text and far quicker to write.
+
+    TensorBoard takes a file for raw only if its first line is not UTF-8, and otherwise fails for
+    every run. The first byte holds the last digits of the first number; 0xFF is never UTF-8.
+    """
+    return b"\xff" + np.nan_to_num(matrix.astype("<f4")).tobytes()[1:]

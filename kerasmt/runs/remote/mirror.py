@@ -1,0 +1,156 @@
+"""A copy of a run in remote storage, kept up to date from a background thread."""
+
+import logging
+import math
+import threading
+import time
+from pathlib import Path
+
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import RunFolder
+from kerasmt.runs.remote.remote_run import LocalRun
+from kerasmt.runs.remote.restore import restore
+from kerasmt.runs.remote.storage import PARTIAL, RemoteFolder, describe
+from kerasmt.runs.remote.upload import OtherWriterError, StoppedError, Uploader
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0
+_SILENT_WAIT_SECONDS = 2.0
+_OUTAGE_SECONDS_AT_CLOSE = 25.0
+
+logger = logging.getLogger("kerasmt")
+
+
+class Mirror:
+    """The remote folder of one run.
+
+    Under the run's lock, call `check` and `restore`, then `sync` after each change, then `close`.
+    """
+
+    def __init__(self, url: str, run_folder: Path, log_folder: Path) -> None:
+        self._remote = RemoteFolder(url)
+        self._local = LocalRun(RunFolder(run_folder.absolute()), log_folder.absolute())
+        self._uploader = Uploader(self._remote, self._local)
+        self._thread: threading.Thread | None = None
+        self._changed = threading.Condition()
+        self._requested = self._completed = 0
+        self._failure: Exception | None = None
+        self._no_retry_after = math.inf
+
+    def check(self) -> None:
+        """Raise `UserError` unless files can be listed, written and removed there."""
+        if path := self._remote.local_path:
+            for folder in (self._local.folder.path, self._local.logs):
+                one, other = path.resolve(), folder.resolve()
+                if one.is_relative_to(other) or other.is_relative_to(one):
+                    raise UserError(f"The mirror {path} overlaps {folder}. Give another --mirror.")
+        with self._remote.explaining_errors("use the mirror"):
+            self._remote.write("probe" + PARTIAL, b"")
+            self._remote.remove("probe" + PARTIAL)
+            self._remote.list()
+
+    def restore(self) -> None:
+        """Fetch the run if it is missing here or behind. Refuses another run of the same name."""
+        with self._remote.explaining_errors("fetch the run from"):
+            listing = self._remote.list()
+            self._uploader.adopt(listing, restore(self._remote, listing, self._local))
+
+    def sync(self) -> None:
+        """Ask for an upload, and return at once. Requests made during one are served together."""
+        with self._changed:
+            self._requested += 1
+            self._changed.notify_all()
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="kerasmt-mirror", daemon=True)
+            self._thread.start()
+
+    def close(self, timeout: float) -> bool:
+        """Wait up to `timeout` seconds for what was asked, and tell whether the mirror has it.
+
+        Only an upload that is working gets the whole time; one that keeps failing is given up.
+        """
+        if self._thread is None:
+            return True
+        self._no_retry_after = time.monotonic() + _OUTAGE_SECONDS_AT_CLOSE
+        try:
+            self._wait(timeout)
+        finally:
+            self._uploader.stopped.set()
+            with self._changed:
+                self._changed.notify_all()
+                is_current = self._completed == self._requested
+            if not is_current:
+                self._warn_behind()
+        return is_current
+
+    def _wait(self, timeout: float) -> None:
+        def is_over() -> bool:
+            return self._completed == self._requested or self._uploader.stopped.is_set()
+
+        with self._changed:
+            if not is_over():
+                # This cuts short the pause between two attempts.
+                self._requested += 1
+                self._changed.notify_all()
+            if not self._changed.wait_for(is_over, min(timeout, _SILENT_WAIT_SECONDS)):
+                logger.info("Waiting for the upload to %s.", self._remote.label)
+                self._changed.wait_for(is_over, timeout - _SILENT_WAIT_SECONDS)
+
+    def _work(self) -> None:
+        pause, attempted = _FIRST_PAUSE_SECONDS, 0
+        while (request := self._next_request(attempted, pause)) is not None:
+            if request != attempted:
+                pause = _FIRST_PAUSE_SECONDS
+            attempted, is_done = request, self._attempt()
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            with self._changed:
+                if is_done:
+                    self._completed = request
+                self._changed.notify_all()
+
+    def _next_request(self, attempted: int, pause: float) -> int | None:
+        """Wait for a new request, or for the time to try the last again. None when stopped."""
+        stopped = self._uploader.stopped
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._requested > attempted or stopped.is_set(),
+                pause if self._completed < attempted else None,
+            )
+            return None if stopped.is_set() else self._requested
+
+    def _attempt(self) -> bool:
+        try:
+            is_done = self._uploader.upload()
+        except StoppedError:
+            return False
+        except OtherWriterError as error:
+            logger.warning("No longer uploading to %s: %s.", self._remote.label, error)
+            self._failure = error
+            self._uploader.stopped.set()
+            return False
+        except Exception as error:  # Whatever the storage does, training must go on.
+            if self._failure is None and not self._uploader.stopped.is_set():
+                logger.warning(
+                    "Cannot upload to %s: %s. Training goes on, and the upload will be retried.",
+                    self._remote.label,
+                    describe(error),
+                )
+            self._failure = error
+            if time.monotonic() > self._no_retry_after:
+                self._uploader.stopped.set()
+            return False
+        if self._failure is not None:
+            logger.info("Uploading to %s works again.", self._remote.label)
+            self._failure = None
+        return is_done
+
+    def _warn_behind(self) -> None:
+        step = self._uploader.newest_step
+        is_taken = isinstance(self._failure, OtherWriterError)
+        logger.warning(
+            "The mirror %s is behind (%s): %s. The whole run is in %s. %s",
+            self._remote.label,
+            describe(self._failure) if self._failure else "the upload needed more time",
+            "it has no checkpoint" if step is None else f"its newest checkpoint is step {step}",
+            self._local.folder.path,
+            "Give it another --mirror." if is_taken else "The same command uploads the rest.",
+        )

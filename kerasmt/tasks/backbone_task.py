@@ -1,0 +1,186 @@
+"""What classifiers and quality estimators share: a body, from whatever the run starts with."""
+
+import abc
+import functools
+import json
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from kerasmt.config.run import TrainConfig
+from kerasmt.data.batching.examples import Example, ExampleLoader
+from kerasmt.data.parallel.build_vocabulary import own_tokenizers
+from kerasmt.data.tokenization import encoder_files
+from kerasmt.data.tokenization.encoder_tokenizer import (
+    BackboneKind,
+    EncoderTokenizer,
+    OwnEncoderTokenizer,
+    PretrainedEncoderTokenizer,
+    load_encoder_tokenizer,
+)
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError, import_extra
+from kerasmt.models.backbones import PretrainedBackbone, StackBackbone, TranslatorBackbone
+from kerasmt.models.heads import TextModel
+from kerasmt.runs.stored import StoredRun
+from kerasmt.tasks import language_model, translation
+from kerasmt.tasks.task import Task
+from kerasmt.training.callbacks import EmbeddingTable
+from kerasmt.training.objectives import Batch, Objective
+
+logger = logging.getLogger("kerasmt")
+# The projector's page cannot show more, and each refresh would write hundreds of megabytes.
+_MOST_PROJECTED = 100_000
+
+
+class BackboneTask(Task):
+    """A task whose model is a `TextModel`."""
+
+    own_backbone: BackboneKind
+    """The body that is made from scratch, or from a translation model."""
+    tokenizer: EncoderTokenizer
+    _examples: Sequence[Example]
+
+    def __init__(self, config: TrainConfig) -> None:
+        super().__init__(config)
+        if config.init_from and encoder_files.is_pretrained(config.init_from):
+            _keras_hub()
+
+    def find_tokenizer(
+        self, saved: Path | None, start: Path | None, sources: list[str], targets: list[str]
+    ) -> EncoderTokenizer:
+        """The tokenizer that `prepare` is to use. The texts are there to learn a new one from."""
+        config = self.config
+        if saved:
+            return load_encoder_tokenizer(saved)
+        if start and encoder_files.is_pretrained(start):
+            return PretrainedEncoderTokenizer(start, config.nfc)
+        if start:
+            return self._inherited_tokenizer(StoredRun.open(start))
+        if config.tokenizer.files:
+            vocabulary = own_tokenizers(config.tokenizer.files)
+        else:
+            joint = config.tokenizer.joint or not targets
+            settings = config.tokenizer.model_copy(update={"joint": joint})
+            vocabulary = Vocabulary.learn(sources, targets, settings)
+        return OwnEncoderTokenizer(vocabulary, self.own_backbone, config.nfc)
+
+    def make_loaders(self, train: Sequence[Example], valid: Sequence[Example]) -> None:
+        self._examples = train
+        self.train_loader = ExampleLoader(train, self.config.batch_tokens, self.config.seed)
+        self.valid_loader = ExampleLoader(valid, self.config.batch_tokens)
+
+    def embeddings(self, model: TextModel) -> list[EmbeddingTable]:
+        matrix, tokenizer = model.body.token_matrix, self.tokenizer
+        if (size := matrix.shape[0]) > _MOST_PROJECTED:
+            return []
+        two_vocabularies = (
+            isinstance(tokenizer, OwnEncoderTokenizer) and not tokenizer.vocabulary.joint
+        )
+        tokens = [
+            one["tokens"][one["types"] == 0]
+            if two_vocabularies and "types" in one
+            else one["tokens"]
+            for one in self._examples
+        ]
+        frequencies = np.bincount(np.concatenate(tokens), minlength=size)
+        return [EmbeddingTable("tokens", matrix, tokenizer.pieces, frequencies.tolist())]
+
+    def take_weights(self, model: TextModel, start: Path) -> None:
+        if encoder_files.is_pretrained(start):
+            own, given = model.body.backbone.weights, _load_backbone(start).weights
+        else:
+            own, given = self._weights_of_a_run(model, StoredRun.open(start))
+        if [one.shape for one in own] != [one.shape for one in given]:
+            raise UserError(f"The weights of {start} do not fit. Leave out --preset and sizes.")
+        for variable, value in zip(own, given, strict=True):
+            variable.assign(value)
+        logger.info("Starting from the weights of %s.", self.config.init_from)
+
+    @abc.abstractmethod
+    def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+        """The model's weights, and theirs in a run of the same task."""
+
+    def _weights_of_a_run(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+        if run.config.task == self.config.task:
+            return self.weights_of_its_kind(model, run)
+        if run.config.task == "lm":
+            gpt, _ = language_model.load(run)
+            return model.body.weights, [gpt.embedding.matrix, *gpt.decoder.weights]
+        translator, _ = translation.load(run)
+        if isinstance(model.body, TranslatorBackbone):
+            return model.body.translator.weights, translator.weights
+        return model.body.weights, [translator.source_matrix, *translator.encoder.weights]
+
+    def _inherited_tokenizer(self, run: StoredRun) -> EncoderTokenizer:
+        if run.config.task == self.config.task:
+            return load_encoder_tokenizer(run.tokenizer_folder)
+        if run.config.task == "lm" and not language_model.has_tokenizer(run):
+            raise UserError(f"{run.folder.path} was trained on token ids, so it cannot read text.")
+        body: BackboneKind = "causal" if run.config.task == "lm" else self.own_backbone
+        vocabulary = Vocabulary.load(run.tokenizer_folder)
+        if body == "translator" and len(vocabulary.tags) > 1 and not vocabulary.untagged:
+            raise UserError(
+                f"{run.folder.path} needs one of several tags before each source, and judgements "
+                "have none. Start from a model with one tag or none, or a pretrained encoder."
+            )
+        return OwnEncoderTokenizer(vocabulary, body, self.config.nfc)
+
+
+class BackboneObjective(Objective):
+    """An objective on the batches of an `ExampleLoader`."""
+
+    # Batches come in a dozen shapes or more, and a pretrained encoder is slow to compile for each.
+    suits_xla = False
+
+    def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
+        mask = batch["mask"]
+        return {
+            "examples": float(mask[:, 0].sum()),
+            "target_tokens": float(mask.sum()),
+            "target_slots": mask.size,
+        }
+
+    def tokens_in_a_row(self, batch: Batch) -> int:
+        return batch["mask"].shape[1]
+
+
+def build_backbone(
+    tokenizer: EncoderTokenizer, config: TrainConfig, dtype: str
+) -> keras.layers.Layer:
+    """The body that reads this tokenizer's tokens, with random weights."""
+    if isinstance(tokenizer, PretrainedEncoderTokenizer):
+        make = functools.partial(_new_backbone, tokenizer.architecture, config.model.dropout, dtype)
+        return PretrainedBackbone(make, dtype=dtype)
+    assert isinstance(tokenizer, OwnEncoderTokenizer)
+    sizes = len(tokenizer.vocabulary.source), len(tokenizer.vocabulary.target)
+    if tokenizer.body == "translator":
+        return TranslatorBackbone(config.model, sizes, dtype=dtype)
+    return StackBackbone(config.model, sizes[0], causal=tokenizer.body == "causal", dtype=dtype)
+
+
+def _new_backbone(architecture: dict[str, Any], dropout: float, dtype: str) -> keras.Model:
+    """KerasHub reads an architecture only from a folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, encoder_files.ARCHITECTURE).write_text(json.dumps(architecture))
+        backbone = _keras_hub().models.Backbone
+        return backbone.from_preset(folder, load_weights=False, dropout=dropout, dtype=dtype)
+
+
+def _load_backbone(folder: Path) -> keras.Model:
+    safetensors = import_extra("safetensors", "pretrained", "A pretrained encoder")
+    try:
+        return _keras_hub().models.Backbone.from_preset(str(folder), dtype="float32")
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise UserError(
+            f"KerasHub cannot take the weights in {folder / encoder_files.WEIGHTS}: {error}"
+        ) from error
+
+
+def _keras_hub() -> Any:
+    return import_extra("keras_hub", "pretrained", "A pretrained encoder")

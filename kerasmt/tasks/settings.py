@@ -1,0 +1,98 @@
+"""A run's settings from its layers: preset, starting model, file, flags. No TensorFlow."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from kerasmt.config.base import flag, flatten, merge, validate
+from kerasmt.config.run import LIMITS, TrainConfig, plain_values
+from kerasmt.config.yaml_files import anchored, read_settings
+from kerasmt.data.files import COMPRESSION_SUFFIXES
+from kerasmt.errors import UserError
+from kerasmt.runs.folder import RunFolder
+from kerasmt.runs.locate import locate
+from kerasmt.runs.record import RECORD, completed
+from kerasmt.tasks.warm_start import inherited
+
+
+def resolve_config(
+    base: TrainConfig | str | os.PathLike | None, overrides: Mapping[str, Any]
+) -> TrainConfig:
+    """Settings with a name and absolute paths, from a file or object with `overrides` on top."""
+    if base is None or isinstance(base, TrainConfig):
+        file, values = None, anchored(base.given() if base else {}, Path.cwd())
+    else:
+        file = Path(base).expanduser()
+        values = anchored(read_settings(file), file.absolute().parent)
+        if values.pop(RECORD, None):
+            _check_resolved(file, values, plain_values(overrides))
+            values = completed(values)
+    values = _overridden(values, anchored(plain_values(overrides), Path.cwd()))
+    config = _validated(values, file)
+    values["name"] = config.name or _default_name(config, file)
+    if config.init_from:
+        named = validate(TrainConfig, values)
+        values = merge(inherited(named, values, _started_copy(named)), values)
+    return validate(TrainConfig, values)
+
+
+def folder_of(config: TrainConfig) -> RunFolder:
+    return RunFolder(Path(config.checkpoint_dir) / str(config.name))
+
+
+def _check_resolved(file: Path, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+    """A run's own file spells out everything, so a choice of other defaults would do nothing."""
+    old, new = flatten(values), flatten(overrides)
+    choosers = ["preset"] if "optimizer.learning_rate" in new else ["preset", "optimizer.name"]
+    for name in choosers:
+        if name in new and str(new[name]).lower() != old.get(name):
+            raise UserError(
+                f"{file} already fixes the sizes and the rate that {flag(name)} would choose. "
+                "Set those as well, or start from your own recipe or flags instead."
+            )
+
+
+def _overridden(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The limits are one setting, or a file's epochs could cut `--max-steps N` short."""
+    replaced = [*LIMITS] if any(overrides.get(limit) for limit in LIMITS) else []
+    replaced += ["corpora"] if overrides.get("train") else []
+    return merge({name: one for name, one in values.items() if name not in replaced}, overrides)
+
+
+def _validated(values: Mapping[str, Any], file: Path | None) -> TrainConfig:
+    try:
+        return validate(TrainConfig, values)
+    except UserError as error:
+        if file is None:
+            raise
+        raise UserError(f"In {file} or the flags: {error}") from None
+
+
+def _default_name(config: TrainConfig, file: Path | None) -> str:
+    """The recipe's name, or the corpus's: `news.tok.en.gz news.tok.de.gz` gives `news-en-de`."""
+    if file is not None:
+        return file.stem
+    if config.is_demo:
+        return "demo"
+    paths = [PurePosixPath(one.split("?")[0]) for one in config.training_corpora()[0].files]
+    paths = [
+        path.with_suffix("") if path.suffix in COMPRESSION_SUFFIXES else path for path in paths
+    ]
+    sides = config.languages or [path.suffix[1:] for path in paths]
+    words = [paths[0].name.split(".")[0], *(sides if len(set(sides)) == 2 else ())]
+    if config.task != "translation":
+        words[1:] = [config.task]
+    return re.sub(r"[^\w-]+", "-", "-".join(words)).strip("-") or "run"
+
+
+def _started_copy(config: TrainConfig) -> RunFolder | None:
+    if folder_of(config).steps():
+        return folder_of(config)
+    if config.mirror:
+        try:
+            return RunFolder(locate(f"{config.mirror.rstrip('/')}/{config.name}", "latest"))
+        except UserError:
+            return None  # It is a new run; a mirror that does not work is reported later.
+    return None

@@ -1,0 +1,1 @@
+"""From text to its translation, around any engine. No TensorFlow."""

@@ -1,0 +1,196 @@
+"""From lines of text to their translations, with any engine. Nothing here needs TensorFlow."""
+
+import functools
+import math
+import statistics
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
+from kerasmt.data.tokenization.tokens import END
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError
+from kerasmt.text.engine import in_batches
+from kerasmt.text.segmentation import join_pieces, split_line
+
+Ids = Sequence[int]
+"""A sentence's tokens, without BEGIN or END."""
+
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
+_INVISIBLE = ("Cc", "Cf", "Zs")  # Unicode categories: controls, format marks and spaces.
+# Batches of long sentences or wide beams shrink, to about the memory of 50 tokens at beam 5.
+_SLOTS_FOR_EACH_SENTENCE = 256
+_WIDENINGS = 2
+
+
+class Hypothesis(NamedTuple):
+    """One result of a search."""
+
+    ids: Ids
+    score: float
+    """Log-probability / length ** length penalty, both with END."""
+
+
+class Engine(Protocol):
+    """What runs a model: TensorFlow or CTranslate2."""
+
+    def search(
+        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids = ()
+    ) -> list[list[Hypothesis]]:
+        """Up to `config.beam` hypotheses for each source of one batch, best first.
+
+        A hypothesis has from 1 to `config.length_limit(len(source))` tokens, and none of them is
+        PAD, BEGIN or `banned`. An engine raises `UserError` for an option that it lacks.
+        """
+        ...
+
+    def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
+        """The log-probability of each target token, and then of END, for one batch."""
+        ...
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A translation and the model's opinion of it."""
+
+    text: str
+    score: float
+    """Log-probability / length ** length penalty. For a line cut into pieces, their mean."""
+
+
+@dataclass(frozen=True)
+class LineResult:
+    """All that became of one line."""
+
+    translations: list[Translation]
+    """Distinct, best first, and at least one."""
+    pieces: int = 1
+    """How many pieces the line was translated in."""
+    cut_short: bool = False
+    """Whether the best translation ran into the length limit."""
+
+
+class RawTranslator:
+    """Gives each line one line: blank for a blank, and visible text for anything else."""
+
+    def __init__(self, engine: Engine, vocabulary: Vocabulary) -> None:
+        self.engine = engine
+        self.vocabulary = vocabulary
+
+    def translate(
+        self, lines: Iterable[str], config: DecodingConfig, tag: str | None = None
+    ) -> list[str]:
+        """The best translation of each line."""
+        return [result.translations[0].text for result in self.search(lines, config, tag)]
+
+    def search(
+        self, lines: Iterable[str], config: DecodingConfig, tag: str | None = None, count: int = 1
+    ) -> list[LineResult]:
+        """Up to `count` translations of each line. The beam is at least `count` wide."""
+        if count > 1 and config.sample:
+            raise UserError("--n-best needs beam search. For more samples, use another --seed.")
+        lines = [line.strip() for line in lines]
+        encoded = self.vocabulary.encode_source(lines, tag)
+        groups = [
+            self._pieces(line, ids, config.max_source_length, tag)
+            for line, ids in zip(lines, encoded, strict=True)
+        ]
+        sources = [source for group in groups for source in group]
+        results = iter(self._search_until_enough(sources, config, count))
+        return [_join([next(results) for _ in group], count) for group in groups]
+
+    def _pieces(self, line: str, ids: Ids, limit: int, tag: str | None) -> Sequence[Ids]:
+        if len(ids) <= limit:
+            return [ids] if line else []
+        encode = functools.partial(self.vocabulary.encode_source, tag=tag)
+        return encode(split_line(line, lambda text: len(encode([text])[0]) <= limit))
+
+    def _search_until_enough(
+        self, sources: Sequence[Ids], config: DecodingConfig, count: int
+    ) -> list[LineResult]:
+        """Search again for the few sources whose hypotheses were invisible, or equal as text."""
+        results = [LineResult([])] * len(sources)
+
+        def search_where_fewer(least: int, beam: int, banned: Ids = ()) -> None:
+            wanting = [at for at, result in enumerate(results) if len(result.translations) < least]
+            wide = config.model_copy(update={"beam": min(beam, MAX_BEAM)})
+            found = self._search([sources[at] for at in wanting], wide, banned)
+            for at, result in zip(wanting, found, strict=True):
+                results[at] = result
+
+        beam = max(config.beam, count)
+        for widening in range(1 + (_WIDENINGS if count > 1 else 0)):
+            search_where_fewer(count, beam * 2**widening)
+        if not all(result.translations for result in results):
+            search_where_fewer(1, beam, self._invisible_tokens)
+        # Only a model whose scores are not finite finds nothing. Validation must survive it.
+        failure = LineResult([Translation(_REPLACEMENT, -math.inf)])
+        return [result if result.translations else failure for result in results]
+
+    def _search(
+        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids
+    ) -> list[LineResult]:
+        def run(batch: list[int]) -> list[LineResult]:
+            chosen = [sources[index] for index in batch]
+            found = self.engine.search(chosen, config, banned)
+            return [
+                self._read(hypotheses, config.length_limit(len(source)))
+                for source, hypotheses in zip(chosen, found, strict=True)
+            ]
+
+        slots = [len(source) * (1 if config.sample else config.beam) for source in sources]
+        return in_batches(
+            run, slots, config.batch_size, config.batch_size * _SLOTS_FOR_EACH_SENTENCE
+        )
+
+    def _read(self, hypotheses: Sequence[Hypothesis], limit: int) -> LineResult:
+        """The hypotheses as distinct, visible lines."""
+        texts = self.vocabulary.target.decode([list(ids) for ids, _ in hypotheses])
+        distinct: dict[str, Hypothesis] = {}
+        for text, hypothesis in zip(map(_one_line, texts), hypotheses, strict=True):
+            if _is_visible(text):
+                distinct.setdefault(text, hypothesis)
+        return LineResult(
+            [Translation(text, hypothesis.score) for text, hypothesis in distinct.items()],
+            cut_short=any(len(best.ids) >= limit for best in list(distinct.values())[:1]),
+        )
+
+    @functools.cached_property
+    def _invisible_tokens(self) -> list[int]:
+        """The tokens that show nothing by themselves: spaces, controls and parts of characters."""
+        target = self.vocabulary.target
+        texts = target.decode([[token] for token in range(len(target))])
+        invisible = (token for token, text in enumerate(texts) if not _is_visible(_one_line(text)))
+        return [token for token in invisible if token != END]
+
+
+def _one_line(text: str) -> str:
+    """Text without line breaks, or the marks that stand for bytes which formed no character."""
+    return " ".join(text.replace(_REPLACEMENT, "").splitlines()).strip()
+
+
+def _is_visible(text: str) -> bool:
+    return any(unicodedata.category(character) not in _INVISIBLE for character in text)
+
+
+def _join(pieces: Sequence[LineResult], count: int) -> LineResult:
+    """A line's result from its pieces'. Each alternative differs from the best in one piece."""
+    if not pieces:
+        return LineResult([Translation("", 0.0)], pieces=0)
+    best = [piece.translations[0] for piece in pieces]
+    changes = [(at, other) for at, piece in enumerate(pieces) for other in piece.translations[1:]]
+    changes.sort(key=lambda change: best[change[0]].score - change[1].score)
+    joined: dict[str, float] = {}
+    for at, other in [(0, best[0]), *changes]:
+        if len(joined) == count:
+            break
+        parts = [*best[:at], other, *best[at + 1 :]]
+        text = join_pieces([part.text for part in parts])
+        joined.setdefault(text, statistics.fmean(part.score for part in parts))
+    return LineResult(
+        [Translation(text, score) for text, score in joined.items()],
+        pieces=len(pieces),
+        cut_short=any(piece.cut_short for piece in pieces),
+    )
