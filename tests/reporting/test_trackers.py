@@ -26,6 +26,8 @@ def local_stores(tmp_path_factory):
         patch.chdir(home)
         patch.delenv("TRACKIO_SPACE_ID", raising=False)
         patch.delenv("TRACKIO_SERVER_URL", raising=False)
+        # The hub's client reads the variable once, on import, and would stay offline for good.
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{home}/mlflow.db")
         for name in ("TRACKIO_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
