@@ -93,9 +93,13 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
             names = encoder_files.ARCHITECTURE, encoder_files.TOKENS
             self._files = {name: (folder / name).read_bytes() for name in names}
             tokens = self._files[encoder_files.TOKENS].decode()
-            self._tokenizer = tokenizers.Tokenizer.from_str(tokens).compile()
-        except (OSError, ValueError) as error:
+            self._tokenizer = tokenizers.Tokenizer.from_str(tokens)
+        except Exception as error:  # The library raises nothing narrower.
             raise UserError(f"The tokenizer in {folder} is missing or damaged ({error}).") from None
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        # Users' text stays text, even where it reads "[SEP]".
+        self._tokenizer.encode_special_tokens = True
         self.architecture = encoder_files.read_architecture(
             self._files[encoder_files.ARCHITECTURE], str(folder)
         )
@@ -106,14 +110,7 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
         return super().encode_words([f" {word}" for word in words], is_translation)
 
     def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]:
-        # Users' text stays text, even where it reads "[SEP]".
-        encodings = self._tokenizer.encode_batch(
-            list(texts),
-            add_special_tokens=False,
-            encode_special_tokens=True,
-            padding=None,
-            truncation=None,
-        )
+        encodings = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)
         return [encoding.ids for encoding in encodings]
 
     @property
@@ -128,7 +125,7 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
 
     def _find_frame(self) -> Frame:
         first, second = self._encode(["a", "b"], is_translation=False)
-        pair = self._tokenizer.encode(("a", "b"), padding=None, truncation=None)
+        pair = self._tokenizer.encode("a", "b")
         ids = pair.ids
         start = ids.index(first[0])
         middle = ids.index(second[0], start + len(first))
