@@ -32,8 +32,8 @@ class StackBackbone(Part):
 
     def build(self, input_shape: Any = None) -> None:
         depth = self.config.decoder_layers if self._causal else self.config.encoder_layers
-        self.embedding = self._part(TokenEmbedding, "embedding", vocabulary_size=self._size)
-        self.stack = self._part(Stack, "encoder", depth=depth)
+        self.embedding = self.make_part(TokenEmbedding, "embedding", vocabulary_size=self._size)
+        self.stack = self.make_part(Stack, "encoder", depth=depth)
 
     @property
     def token_matrix(self) -> keras.Variable:
@@ -61,8 +61,8 @@ class TranslatorBackbone(Part):
         self.translator = Transformer(
             *self._sizes, self.config, name="body", dtype=self.dtype_policy
         )
-        self.features = self._dense("features", 3, self.width)
-        self.joint = self._part(Stack, "joint", depth=1)
+        self.features = self.make_dense("features", 3, self.width)
+        self.joint = self.make_part(Stack, "joint", depth=1)
 
     @property
     def token_matrix(self) -> keras.Variable:

@@ -28,7 +28,7 @@ class GPT(keras.Model):
         self,
         vocabulary_size: int,
         block_size: int,
-        config: ModelConfig = ModelConfig(),  # noqa: B008 (settings are frozen)
+        config: ModelConfig = ModelConfig(),
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"name": "gpt", **kwargs})

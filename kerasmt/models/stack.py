@@ -6,13 +6,7 @@ import tensorflow as tf
 
 from kerasmt.config.model import ModelConfig
 from kerasmt.models.positions import Rotation, attention_bias, sinusoids
-from kerasmt.models.sublayers import (
-    CrossAttention,
-    FeedForward,
-    KeysAndValues,
-    Part,
-    SelfAttention,
-)
+from kerasmt.models.sublayers import KeysAndValues, Part, Sublayers
 
 Cache = tuple[KeysAndValues, ...]
 """Keys and values for each layer of a stack."""
@@ -32,15 +26,17 @@ class StackOutput(NamedTuple):
 class Block(Part):
     """One layer: self-attention, cross-attention if it has a memory, and feed-forward."""
 
-    def __init__(self, config: ModelConfig, has_memory: bool, **kwargs: Any) -> None:
+    def __init__(
+        self, config: ModelConfig, has_memory: bool, kinds: Sublayers, **kwargs: Any
+    ) -> None:
         super().__init__(config, **kwargs)
-        self.has_memory = has_memory
+        self.has_memory, self._kinds = has_memory, kinds
 
     def build(self, input_shape: Any = None) -> None:
-        self.self_attention = self._part(SelfAttention, "self_attention")
+        self.self_attention = self.make_part(self._kinds.self_attention, "self_attention")
         if self.has_memory:
-            self.cross_attention = self._part(CrossAttention, "cross_attention")
-        self.feed_forward = self._part(FeedForward, "feed_forward")
+            self.cross_attention = self.make_part(self._kinds.cross_attention, "cross_attention")
+        self.feed_forward = self.make_part(self._kinds.feed_forward, "feed_forward")
 
     def call(
         self,
@@ -66,20 +62,24 @@ class Stack(Part):
     """Positions, `depth` layers and a final norm. With `has_memory` it attends to an encoder."""
 
     def __init__(
-        self, config: ModelConfig, depth: int, has_memory: bool = False, **kwargs: Any
+        self,
+        config: ModelConfig,
+        depth: int,
+        has_memory: bool = False,
+        kinds: Sublayers = Sublayers(),
+        **kwargs: Any,
     ) -> None:
         super().__init__(config, **kwargs)
-        self.depth = depth
-        self.has_memory = has_memory
+        self.depth, self.has_memory, self._kinds = depth, has_memory, kinds
 
     def build(self, input_shape: Any = None) -> None:
-        self.dropout = self._dropout()
+        self.dropout = self.make_dropout()
         self.blocks = [
-            self._part(Block, f"layer{index}", has_memory=self.has_memory)
+            self.make_part(Block, f"layer{index}", has_memory=self.has_memory, kinds=self._kinds)
             for index in range(self.depth)
         ]
         if self.config.norm == "pre":
-            self.norm = self._norm("norm", self.config.width)
+            self.norm = self.make_norm("norm", self.config.width)
 
     def read(self, encoded: tf.Tensor) -> Cache:
         """The memory: each layer's keys and values of an encoder's output."""

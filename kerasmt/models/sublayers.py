@@ -35,17 +35,17 @@ class Part(keras.layers.Layer):
         super().__init__(autocast=False, **kwargs)
         self.config = config
 
-    def _part(self, kind: type["Part"], name: str, **options: Any) -> Any:
+    def make_part(self, kind: type["Part"], name: str, **options: Any) -> Any:
         part = kind(self.config, name=name, dtype=self.dtype_policy, **options)
         part.build()
         return part
 
-    def _dense(self, name: str, inputs: int, outputs: int) -> keras.layers.Dense:
+    def make_dense(self, name: str, inputs: int, outputs: int) -> keras.layers.Dense:
         dense = keras.layers.Dense(outputs, use_bias=False, name=name, dtype=self.dtype_policy)
         dense.build((None, inputs))
         return dense
 
-    def _norm(self, name: str, width: int) -> keras.layers.RMSNormalization:
+    def make_norm(self, name: str, width: int) -> keras.layers.RMSNormalization:
         """A norm that computes in float32 and returns its input's type."""
         norm = keras.layers.RMSNormalization(
             epsilon=NORM_EPSILON, name=name, dtype=self.dtype_policy, autocast=False
@@ -53,14 +53,14 @@ class Part(keras.layers.Layer):
         norm.build((None, width))
         return norm
 
-    def _dropout(self) -> HashedDropout:
+    def make_dropout(self) -> HashedDropout:
         return HashedDropout(self.config.dropout, name="dropout", dtype=self.dtype_policy)
 
 
 class _Residual(Part):
     def _build_residual(self) -> None:
-        self.norm = self._norm("norm", self.config.width)
-        self.dropout = self._dropout()
+        self.norm = self.make_norm("norm", self.config.width)
+        self.dropout = self.make_dropout()
 
     def _enter(self, states: tf.Tensor) -> tf.Tensor:
         return self.norm(states) if self.config.norm == "pre" else states
@@ -75,30 +75,32 @@ class FeedForward(_Residual):
 
     def build(self, input_shape: Any = None) -> None:
         self._build_residual()
-        self.inner = self._dense("inner", self.config.width, self.config.feed_forward)
-        self.outer = self._dense("outer", self.config.feed_forward, self.config.width)
+        self.inner = self.make_dense("inner", self.config.width, self.config.feed_forward)
+        self.outer = self.make_dense("outer", self.config.feed_forward, self.config.width)
 
     def call(self, states: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        activation = keras.activations.get(self.config.activation)
-        update = self.outer(activation(self.inner(self._enter(states))))
-        return self._leave(states, update, training)
+        return self._leave(states, self.transform(self._enter(states)), training)
+
+    def transform(self, states: tf.Tensor) -> tf.Tensor:
+        """The update that is added to the states: [tokens, width] to [tokens, width]."""
+        return self.outer(keras.activations.get(self.config.activation)(self.inner(states)))
 
 
 class _Attention(_Residual):
     def _build_attention(self) -> None:
         width = self.config.width
         self._build_residual()
-        self.query = self._dense("query", width, width)
-        self.key = self._dense("key", width, width)
-        self.value = self._dense("value", width, width)
-        self.out = self._dense("out", width, width)
+        self.query = self.make_dense("query", width, width)
+        self.key = self.make_dense("key", width, width)
+        self.value = self.make_dense("value", width, width)
+        self.out = self.make_dense("out", width, width)
 
     def _split_heads(self, states: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         """[tokens, width] to [rows, heads, length, head width]."""
         heads = tf.reshape(states, [rows, -1, self.config.heads, self.config.head_width])
         return tf.transpose(heads, [0, 2, 1, 3])
 
-    def _attend(
+    def attend(
         self, queries: tf.Tensor, context: KeysAndValues, bias: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The update [tokens, width], and the weights [rows, heads, queries, keys]."""
@@ -116,8 +118,8 @@ class SelfAttention(_Attention):
     def build(self, input_shape: Any = None) -> None:
         self._build_attention()
         if self.config.query_key_norm:
-            self.query_norm = self._norm("query_norm", self.config.head_width)
-            self.key_norm = self._norm("key_norm", self.config.head_width)
+            self.query_norm = self.make_norm("query_norm", self.config.head_width)
+            self.key_norm = self.make_norm("key_norm", self.config.head_width)
 
     def call(
         self,
@@ -141,7 +143,7 @@ class SelfAttention(_Attention):
             keys = tf.concat([cache.keys, keys], axis=2)
             values = tf.concat([cache.values, values], axis=2)
         context = KeysAndValues(keys, values)
-        update, _ = self._attend(queries, context, bias)
+        update, _ = self.attend(queries, context, bias)
         return self._leave(states, update, training), context
 
 
@@ -170,5 +172,13 @@ class CrossAttention(_Attention):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The new states, and the weights [rows, heads, target length, source length]."""
         queries = self._split_heads(self.query(self._enter(states)), tf.shape(bias)[0])
-        update, weights = self._attend(queries, memory, bias)
+        update, weights = self.attend(queries, memory, bias)
         return self._leave(states, update, training), weights
+
+
+class Sublayers(NamedTuple):
+    """The classes that a Transformer's layers are made of."""
+
+    self_attention: type[SelfAttention] = SelfAttention
+    cross_attention: type[CrossAttention] = CrossAttention
+    feed_forward: type[FeedForward] = FeedForward

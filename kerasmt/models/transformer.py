@@ -12,6 +12,7 @@ from kerasmt.errors import UserError
 from kerasmt.models.embedding import TokenEmbedding
 from kerasmt.models.positions import causal_mask, positions_in, segment_mask
 from kerasmt.models.stack import Stack, StackOutput
+from kerasmt.models.sublayers import Sublayers
 
 Inputs = Mapping[str, Any]
 
@@ -39,11 +40,14 @@ class Transformer(keras.Model):
         **kwargs: `keras.Model`'s, such as `dtype="mixed_bfloat16"`.
     """
 
+    sublayers = Sublayers()
+    """A subclass sets this to swap a kind of sublayer."""
+
     def __init__(
         self,
         source_vocabulary_size: int,
         target_vocabulary_size: int,
-        config: ModelConfig = ModelConfig(),  # noqa: B008 (settings are frozen)
+        config: ModelConfig = ModelConfig(),
         **kwargs: Any,
     ) -> None:
         if config.tie_embeddings == "all" and source_vocabulary_size != target_vocabulary_size:
@@ -71,10 +75,9 @@ class Transformer(keras.Model):
         self.source_embedding = embeddings[source]
         self.target_embedding = embeddings[target]
         self.output_embedding = embeddings[output]
-        self.encoder = Stack(config, config.encoder_layers, name="encoder", dtype=dtype)
-        self.decoder = Stack(
-            config, config.decoder_layers, has_memory=True, name="decoder", dtype=dtype
-        )
+        shared = {"kinds": self.sublayers, "dtype": dtype}
+        self.encoder = Stack(config, config.encoder_layers, name="encoder", **shared)
+        self.decoder = Stack(config, config.decoder_layers, True, name="decoder", **shared)
         for part in (*embeddings.values(), self.encoder, self.decoder):
             part.build()
 

@@ -1,12 +1,67 @@
-"""Where kerasmt keeps what it can make or fetch again."""
+"""The folder for what can be made again: downloads, learned tokenizers and encoded corpora."""
 
-import os
+import hashlib
+import json
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
+from kerasmt.errors import UserError
+from kerasmt.runs.cache import cache_folder
+from kerasmt.runs.folder import flush_to_disk
+
+_SIZES = ".sizes.json"
 
 
-def cache_folder() -> Path:
-    """`KERASMT_CACHE`, or else the user's cache folder. It may not exist yet."""
-    chosen = os.environ.get("KERASMT_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("kerasmt")
+def cache_key(*parts: object) -> str:
+    """A short name for everything that decides an entry's content, given as plain data."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
+    """The folder of an entry. If it is missing, `build` fills an empty folder to make it.
+
+    An entry appears whole or not at all. Of processes that start together one builds it and the
+    others wait, and the next builder clears away what a killed one left. An entry that has lost
+    a file since, as cleaning tools may cause, is built again.
+    """
+    entry = cache_folder() / kind / key
+    if _is_whole(entry):
+        return entry
+    import filelock  # It imports asyncio, which a command that finds its entry can do without.
+
+    partial = entry.with_suffix(".partial")
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(entry.with_suffix(".lock")):
+            if not _is_whole(entry):
+                shutil.rmtree(entry, ignore_errors=True)
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                try:
+                    build(partial)
+                    _seal(partial)
+                    partial.rename(entry)
+                finally:
+                    shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to the cache in {cache_folder()}: {error.strerror or error}. "
+            "Set KERASMT_CACHE to a folder with room."
+        ) from error
+    return entry
+
+
+def _seal(folder: Path) -> None:
+    """List the files, and put them on disk so that a power cut cannot leave them empty."""
+    sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
+    (folder / _SIZES).write_text(json.dumps(sizes))
+    flush_to_disk(folder.iterdir())
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        sizes = json.loads((entry / _SIZES).read_text())
+        return all((entry / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False

@@ -113,7 +113,7 @@ class TokenObjective(Objective):
         self,
         criterion: LabelSmoothedCrossEntropy,
         sampler: CandidateSampler | None = None,
-        consistency: Consistency = Consistency(),  # noqa: B008 (a tuple)
+        consistency: Consistency = Consistency(),
     ) -> None:
         self._criterion, self._sampler, self._consistency = criterion, sampler, consistency
 
