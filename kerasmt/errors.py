@@ -11,6 +11,10 @@ class UserError(Exception):
     """
 
 
+class LanguageError(UserError):
+    """A file does not hold the languages that were asked for, or holds them the other way round."""
+
+
 class TrainingError(Exception):
     """A run cannot go on, though its input was accepted: it diverged, or memory or disk ran out.
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from kerasmt.api.trainer import Trainer
 from kerasmt.config.base import merge
-from kerasmt.data.cache import cached
 from kerasmt.data.datasets.running_text import checked_ids
 from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.errors import UserError
 from kerasmt.models.gpt import GPT
+from kerasmt.runs.cache import cached
 from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.language_model import load
 from kerasmt.tasks.settings import folder_of, resolve_config

@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 from urllib.parse import unquote, urlsplit
 
-from kerasmt.data.cache import cache_key, cached
 from kerasmt.errors import UserError, import_extra
+from kerasmt.runs.cache import cache_key, cached
 
 logger = logging.getLogger("kerasmt")
 

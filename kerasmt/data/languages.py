@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError
 
 _ISO_639_1 = """
 aa ab ae af ak am an ar as av ay az ba be bg bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de dv
@@ -84,17 +84,17 @@ def pick(wanted: Sequence[str], names: Sequence[str], file: str) -> tuple[int, i
         near = [index for index, name in enumerate(names) if matches(language, name)]
         found = [index for index in near if subtags(names[index]) == subtags(language)] or near
         if not found:
-            raise UserError(
+            raise LanguageError(
                 f"{file} has no language {language}. Choose --languages from: {listed}."
             )
         if len(found) > 1:
-            raise UserError(
+            raise LanguageError(
                 f"In {file}, {language} could be any of: {', '.join(names[i] for i in found)}. "
                 "Name one of them in --languages, or in --columns for a table."
             )
         chosen.append(found[0])
     if chosen[0] == chosen[1]:
-        raise UserError(
+        raise LanguageError(
             f"In {file}, both of --languages mean {names[chosen[0]]}. Choose two from: {listed}."
         )
     return chosen[0], chosen[1]

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from kerasmt.reporting.figures import format_figure, is_metric, title_of
-from kerasmt.reporting.log_folder import CURVES, replace_file
+from kerasmt.reporting.log_folder import CURVES
 from kerasmt.reporting.metrics_file import read_records
+from kerasmt.runs.folder import write_atomically
 from kerasmt.training.callbacks import Callback, LogEvent, StartEvent, TrainingResult
 
 _REDRAW_SECONDS = 600
@@ -49,7 +50,7 @@ class Curves(Callback):
 def draw_curves(folder: Path) -> None:
     """Draw a log folder's reports, if it has any."""
     if records := read_records(folder):
-        replace_file(folder / CURVES, _picture(records, folder.resolve().name))
+        write_atomically(folder / CURVES, _picture(records, folder.resolve().name))
 
 
 def _picture(records: Records, title: str) -> bytes:

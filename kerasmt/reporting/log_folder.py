@@ -1,13 +1,9 @@
 """The files of `logs/RUN`, and whose they are."""
 
-import itertools
-import logging
 from pathlib import Path
 
-from kerasmt.runs.folder import write_atomically
+from kerasmt.runs.folder import set_logs_aside, write_atomically
 from kerasmt.training.callbacks import StartEvent
-
-logger = logging.getLogger("kerasmt")
 
 RUN_ID, METRICS, CURVES = "run-id", "metrics.jsonl", "curves.png"
 EVENTS, TRACKED = "events.out.tfevents.*.kerasmt", "sent-to-*.json"
@@ -24,12 +20,7 @@ def claim(folder: Path, run_id: str) -> None:
     if id_file.exists() and id_file.read_text(encoding="utf-8").strip() == run_id:
         return
     if files := [file for pattern in _OWN_FILES for file in folder.glob(pattern)]:
-        names = (folder / f"earlier-{number}" for number in itertools.count(1))
-        aside = next(name for name in names if not name.exists())
-        aside.mkdir()
-        for file in files:
-            file.rename(aside / file.name)
-        logger.info("%s held another run's logs. They are now in %s.", folder, aside)
+        set_logs_aside(folder, files)
     write_atomically(id_file, run_id + "\n")
 
 
@@ -37,13 +28,3 @@ def is_void(step: int, of_validation: bool, start: StartEvent) -> bool:
     """Whether a report is of work that was lost, and that this invocation will do again."""
     due = start.validation_due if of_validation else start.report_due
     return step > start.step or (step == start.step and due)
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Write a file so that a reader sees the old content or the new, never a part."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -2,15 +2,23 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import platformdirs
+
 from kerasmt.errors import UserError
-from kerasmt.runs.cache import cache_folder
 from kerasmt.runs.folder import flush_to_disk
 
 _SIZES = ".sizes.json"
+
+
+def cache_folder() -> Path:
+    """`KERASMT_CACHE`, or else the user's cache folder. It may not exist yet."""
+    chosen = os.environ.get("KERASMT_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("kerasmt")
 
 
 def cache_key(*parts: object) -> str:

@@ -1,11 +1,13 @@
 """The files of a run's folder, and which of its checkpoints is meant by a name."""
 
+import contextlib
+import itertools
 import json
 import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ logger = logging.getLogger("kerasmt")
 FORMAT_VERSION = 1
 CONFIG, STATUS, POINTER, TOKENIZER = "config.yaml", "status.json", "checkpoint", "tokenizer"
 SEEN_SOURCES = "seen-sources.npy"
-CHECKPOINT_NAME = "ckpt"
+CHECKPOINT_NAME, PARTIAL = "ckpt", ".partial"
 _SET_ASIDE = "set-aside"
 # Exact, because a folder may also hold a user's own `ckpt-7.keras`.
 _CHECKPOINT_FILE = re.compile(
@@ -32,12 +34,31 @@ def flush_to_disk(paths: Iterable[Path]) -> None:
             os.fsync(file.fileno())
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Replace a file so that a crash leaves the old content or the new, never a part."""
-    partial = path.with_name(path.name + ".partial")
-    partial.write_text(text, encoding="utf-8")
-    flush_to_disk([partial])
-    partial.replace(path)
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write in place of `path`. A crash leaves the old content or the new, not a part."""
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        yield partial
+        flush_to_disk([partial])
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def set_logs_aside(folder: Path, files: Iterable[Path]) -> None:
+    """Move another run's `files`, in their order, into a new `earlier-N/` in the log folder."""
+    names = (folder / f"earlier-{number}" for number in itertools.count(1))
+    aside = next(name for name in names if not name.exists())
+    aside.mkdir()
+    for file in files:
+        file.rename(aside / file.name)
+    logger.info("%s held another run's logs. They are now in %s.", folder, aside)
 
 
 def pointer_text(steps: Sequence[int]) -> str:

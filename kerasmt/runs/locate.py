@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from kerasmt.errors import UserError
 from kerasmt.runs.cache import cache_folder
-from kerasmt.runs.folder import CONFIG, POINTER, pointer_text, write_atomically
+from kerasmt.runs.folder import CONFIG, PARTIAL, POINTER, pointer_text, write_atomically
 from kerasmt.runs.remote.remote_run import (
     LOGS,
     RemoteRun,
@@ -17,7 +17,7 @@ from kerasmt.runs.remote.remote_run import (
     step_of,
     whole_steps,
 )
-from kerasmt.runs.remote.storage import PARTIAL, Listing, RemoteFolder
+from kerasmt.runs.remote.storage import Listing, RemoteFolder
 
 _EXPORT_MARK = "export.json"
 _VERSIONS = "versions.json"

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import fsspec
 import pytest
 
-from kerasmt.data.cache import cached
 from kerasmt.data.files import fingerprint
 from kerasmt.errors import UserError
+from kerasmt.runs.cache import cached
 from tests.data.samples import PAIRS, read, tsv
 
 CONTENT = tsv(PAIRS).encode()
@@ -96,7 +96,7 @@ def test_an_entry_is_built_once_by_workers_that_start_together():
 
 def test_a_builder_that_dies_leaves_no_entry():
     script = (
-        "import os; from kerasmt.data.cache import cached;"
+        "import os; from kerasmt.runs.cache import cached;"
         "cached('kind', 'key', lambda folder: ((folder / 'half').touch(), os._exit(9)))"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9

@@ -14,7 +14,7 @@ from kerasmt.data.parallel.cleaning import Verdict, blocks, judge, observe
 from kerasmt.data.parallel.overlap import contains, distinct, hashes, source_keys
 from kerasmt.data.parallel.report import EXAMPLES, HISTOGRAM_BINS, CorpusReport
 from kerasmt.data.readers import Pair, Reading, read, read_pairs
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError, UserError
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,7 @@ class Corpus:
             try:
                 if corpus.languages:
                     return corpus
-            except UserError as error:
-                if "--languages" not in str(error):
-                    raise
+            except LanguageError as error:
                 refusals.append(error)
         if refusals:
             raise UserError(

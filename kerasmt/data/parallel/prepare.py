@@ -14,7 +14,6 @@ import numpy as np
 from kerasmt.config.data import DataConfig, FilteringConfig, ReadingConfig
 from kerasmt.data.batching import mixing
 from kerasmt.data.batching.loader import SequenceLoader, StoreLoader
-from kerasmt.data.cache import cache_key, cached
 from kerasmt.data.files import fingerprint
 from kerasmt.data.languages import opposite
 from kerasmt.data.parallel import build_vocabulary, overview
@@ -27,6 +26,7 @@ from kerasmt.data.readers import corpus_format
 from kerasmt.data.readers.aligned import named_languages
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
+from kerasmt.runs.cache import cache_key, cached
 
 logger = logging.getLogger("kerasmt")
 

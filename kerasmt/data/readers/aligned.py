@@ -7,7 +7,7 @@ from kerasmt.data import languages
 from kerasmt.data.files import open_file, plain_name
 from kerasmt.data.lines import cr_alone, read_lines
 from kerasmt.data.readers.reading import Pair, Reading
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError, UserError
 
 
 def read_aligned(reading: Reading) -> Iterator[Pair]:
@@ -51,7 +51,7 @@ def _take_languages_from_names(reading: Reading) -> None:
     if not wanted:
         reading.languages = named
     elif languages.opposite(wanted, named):
-        raise UserError(
+        raise LanguageError(
             f"--languages says {wanted[0]} to {wanted[1]}, but the files are named "
             f"{reading.files[0]} and {reading.files[1]}. Give the source's file first."
         )

@@ -14,7 +14,7 @@ from kerasmt.data.readers.columns import (
     names_wanted_language,
 )
 from kerasmt.data.readers.reading import SAMPLE_ROWS, Pair, Reading
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError, UserError
 
 Row = tuple[int, list[Any]]
 
@@ -96,7 +96,7 @@ def _find_header(sample: list[Row], reading: Reading) -> int | None:
         )
     named = [cell for cell in top[full] if names_wanted_language(cell, reading)]
     if at is None and named and top[full][1:]:
-        raise UserError(
+        raise LanguageError(
             f"{reading.name}, line {sample[full][0]}: {named[0]!r} names one of --languages, but "
             f"the rest of the row is not recognised: {' | '.join(top[full]):.200}. Give --header "
             "with --columns SOURCE TARGET, or --no-header to read every row as a pair."

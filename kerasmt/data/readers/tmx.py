@@ -8,7 +8,7 @@ from lxml import etree
 from kerasmt.data import languages
 from kerasmt.data.files import open_file
 from kerasmt.data.readers.reading import Pair, Reading
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError, UserError
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's formatting. Others, such as <hi>, hold text.
@@ -52,7 +52,7 @@ def _choose_languages(reading: Reading) -> list[list[str]]:
         exact = languages.subtags(declared) == languages.subtags(names[1])
         source, target = (1, 0) if exact or is_source == [False, True] else (0, 1)
     else:
-        raise UserError(
+        raise LanguageError(
             f"{reading.name} has these languages: {', '.join(names)}. "
             "A corpus needs two: give --languages SOURCE TARGET."
         )

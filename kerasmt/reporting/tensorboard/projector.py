@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from tensorboard.plugins import projector
 
-from kerasmt.reporting.log_folder import PROJECTOR, PROJECTOR_CONFIG, replace_file
+from kerasmt.reporting.log_folder import PROJECTOR, PROJECTOR_CONFIG
 from kerasmt.reporting.tensorboard.escaping import visible
+from kerasmt.runs.folder import write_atomically
 from kerasmt.training.callbacks import (
     Callback,
     CheckpointEvent,
@@ -45,7 +46,7 @@ class Projector(Callback):
             vectors = next(tied, f"{PROJECTOR}/vectors-{number}.bytes")
             labels = f"{PROJECTOR}/labels-{number}.tsv"
             self._tables[vectors] = table
-            replace_file(self._folder / labels, _labels(table.tokens, table.frequencies))
+            write_atomically(self._folder / labels, _labels(table.tokens, table.frequencies))
             config.embeddings.add(
                 tensor_name=table.name,
                 tensor_path=vectors,
@@ -53,7 +54,7 @@ class Projector(Callback):
                 metadata_path=labels,
             )
         self._refresh(event.step)
-        replace_file(self._folder / PROJECTOR_CONFIG, str(config).encode())
+        write_atomically(self._folder / PROJECTOR_CONFIG, str(config).encode())
 
     def on_validation(self, event: ValidationEvent) -> None:
         self._validated, self._written_step = True, None
@@ -70,7 +71,7 @@ class Projector(Callback):
     def _refresh(self, step: int) -> None:
         if step != self._written_step:
             for path, table in self._tables.items():
-                replace_file(self._folder / path, _vectors(table.variable.numpy()))
+                write_atomically(self._folder / path, _vectors(table.variable.numpy()))
             self._written_step = step
 
 

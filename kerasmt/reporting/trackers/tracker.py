@@ -16,10 +16,11 @@ from typing import Any
 
 from kerasmt.errors import UserError
 from kerasmt.reporting.figures import Split, tag_of
-from kerasmt.reporting.log_folder import TRACKED, replace_file
+from kerasmt.reporting.log_folder import TRACKED
 from kerasmt.reporting.metrics_file import read_records
 from kerasmt.reporting.reporters import warn_of_failure
 from kerasmt.reporting.trackers.client import Client, TrackedRun, without_secrets
+from kerasmt.runs.folder import write_atomically
 from kerasmt.training.callbacks import (
     Callback,
     CheckpointEvent,
@@ -101,7 +102,7 @@ class Tracker(Callback):
         }
         self._client.send(step, finite)
         self._sent[split] = int(step)
-        replace_file(self._sent_file, json.dumps(self._sent).encode())
+        write_atomically(self._sent_file, json.dumps(self._sent).encode())
 
 
 class _Worker:

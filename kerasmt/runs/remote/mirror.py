@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import RunFolder
+from kerasmt.runs.folder import PARTIAL, RunFolder
 from kerasmt.runs.remote.remote_run import LocalRun
 from kerasmt.runs.remote.restore import restore
-from kerasmt.runs.remote.storage import PARTIAL, RemoteFolder, describe
+from kerasmt.runs.remote.storage import RemoteFolder, describe
 from kerasmt.runs.remote.upload import OtherWriterError, StoppedError, Uploader
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0

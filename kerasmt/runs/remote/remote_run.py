@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from kerasmt.runs.folder import CHECKPOINT_NAME, POINTER, RunFolder
+from kerasmt.runs.folder import CHECKPOINT_NAME, PARTIAL, POINTER, RunFolder
 from kerasmt.runs.lock import LOCK
-from kerasmt.runs.remote.storage import PARTIAL, Listing, RemoteFolder
+from kerasmt.runs.remote.storage import Listing, RemoteFolder
 
 LOGS = "logs/"
 

@@ -1,13 +1,12 @@
 """Bringing a run down from its mirror."""
 
-import itertools
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import POINTER, RunFolder, pointer_text, write_atomically
+from kerasmt.runs.folder import POINTER, RunFolder, pointer_text, set_logs_aside, write_atomically
 from kerasmt.runs.remote.remote_run import (
     LOGS,
     LocalRun,
@@ -102,12 +101,7 @@ def _move_other_logs_aside(remote: RemoteFolder, listing: Listing, local: LocalR
     if remote.matches(_LOG_OWNER, listing, owner):
         return False
     entries = [path for path in local.logs.iterdir() if not path.name.startswith("earlier-")]
-    names = (local.logs / f"earlier-{number}" for number in itertools.count(1))
-    aside = next(name for name in names if not name.exists())
-    aside.mkdir()
-    for entry in sorted(entries, key=lambda entry: entry == owner):
-        entry.rename(aside / entry.name)
-    logger.info("%s held another run's logs. They are now in %s.", local.logs, aside)
+    set_logs_aside(local.logs, sorted(entries, key=lambda entry: entry == owner))
     return True
 
 

@@ -11,9 +11,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from kerasmt.errors import UserError, import_extra
-from kerasmt.runs.folder import flush_to_disk
-
-PARTIAL = ".partial"
+from kerasmt.runs.folder import PARTIAL, flush_to_disk, replacing
 
 # These publish an object only when it is complete, and have no folders to make. Making one
 # there would create a mistyped bucket.
@@ -72,13 +70,8 @@ class RemoteFolder:
 
     def download(self, name: str, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(target.name + PARTIAL)
-        try:
+        with replacing(target) as partial:
             self._files.get_file(self._path(name), str(partial))
-            flush_to_disk([partial])
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from kerasmt.runs.folder import POINTER, STATUS, TOKENIZER, pointer_text
+from kerasmt.runs.folder import PARTIAL, POINTER, STATUS, TOKENIZER, pointer_text
 from kerasmt.runs.remote.remote_run import (
     LOGS,
     LocalRun,
@@ -14,7 +14,7 @@ from kerasmt.runs.remote.remote_run import (
     step_of,
     whole_steps,
 )
-from kerasmt.runs.remote.storage import PARTIAL, Listing, RemoteFolder
+from kerasmt.runs.remote.storage import Listing, RemoteFolder
 
 _Signature = tuple[int, int]
 
