@@ -13,6 +13,7 @@ _MODULES: dict[str, str] = {
     "Trainer": "api.trainer",
     "Translator": "api.translator",
     "Translation": "text.raw",
+    "Flag": "text.flags",
     "PairScore": "text.scoring",
     "TextGenerator": "api.generator",
     "TextTokenizer": "data.tokenization.text_tokenizer",

@@ -17,8 +17,8 @@ from kerasmt.config.data import Encoding, Files, ReadingConfig
 from kerasmt.config.decoding import WeightsChoice
 from kerasmt.data.readers import read_pairs
 from kerasmt.errors import UserError
+from kerasmt.models.folder import ModelFolder
 from kerasmt.reporting.console.terminal import shows_colour
-from kerasmt.runs.stored import StoredRun
 
 logger = logging.getLogger("kerasmt")
 _LINES_AT_ONCE = 1024
@@ -43,7 +43,7 @@ class PredictConfig(WeightsChoice):
 def main(arguments: Sequence[str]) -> None:
     given = parse_flags(PredictConfig, arguments, "predict", positional=("model",))
     config = validate(PredictConfig, given)
-    run = StoredRun.open(
+    run = ModelFolder.open(
         config.model, config.checkpoint, config.average, "classification", "quality"
     )
     if run.config.task == "quality":
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str]) -> None:
         _classify(run, config)
 
 
-def _classify(run: StoredRun, config: PredictConfig) -> None:
+def _classify(run: ModelFolder, config: PredictConfig) -> None:
     if len(config.input) != 1:
         raise UserError("A classifier reads one --input file, with a text on each line.")
     lines, classifier = input_lines(config.input[0], config.encoding), Classifier(run)
@@ -64,7 +64,7 @@ def _classify(run: StoredRun, config: PredictConfig) -> None:
     _print_answers(lines, answer, config, "a text")
 
 
-def _judge(run: StoredRun, config: PredictConfig) -> None:
+def _judge(run: ModelFolder, config: PredictConfig) -> None:
     pairs, estimator = _pairs(config), QualityEstimator(run)
     show = coloured_line if shows_colour(sys.stdout) else plain_line
 

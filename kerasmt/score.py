@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from pydantic import Field
 
-from kerasmt.api.translator import load_text_translator
+from kerasmt.api.translator import Translator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
 from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, json_line, print_groups
@@ -15,7 +15,7 @@ from kerasmt.config.base import validate
 from kerasmt.config.data import Files, ReadingConfig
 from kerasmt.config.decoding import ModelChoice
 from kerasmt.data.readers import Pair, Reading, read, read_pairs
-from kerasmt.text.scoring import PairScore, score_pairs
+from kerasmt.text.scoring import PairScore
 
 logger = logging.getLogger("kerasmt")
 
@@ -41,9 +41,10 @@ def main(arguments: Sequence[str]) -> None:
     config = validate(ScoreConfig, given)
     # Reading is far faster than scoring, so a fault at the corpus's end is worth finding first.
     total = _count_pairs(config)
-    translator, defaults = load_text_translator(config.model, config.checkpoint, config.average)
+    translator = Translator.load(
+        config.model, config.checkpoint, config.average, model_class=config.model_class
+    )
     options = config.model_dump(include={"length_penalty", "batch_size"}, exclude_none=True)
-    decoding = defaults.with_options(options)
 
     def answer(pair: Pair, scored: PairScore) -> str:
         if config.by_token:
@@ -51,12 +52,14 @@ def main(arguments: Sequence[str]) -> None:
         return f"{scored.score:.6f}"
 
     def answer_all(group: list[Pair]) -> list[str]:
-        texts = [(pair.source, pair.target) for pair in group]
-        scores = score_pairs(translator.engine, translator.vocabulary, texts, decoding, config.tag)
+        sources, targets, _ = zip(*group, strict=True)
+        scores = translator.score(sources, targets, tag=config.tag, **options)
         return list(map(answer, group, scores))
 
     pairs = read(Reading(config.pairs, config))
-    groups = as_available(pairs, BATCHES_AT_ONCE * decoding.batch_size)
+    groups = as_available(
+        pairs, BATCHES_AT_ONCE * translator.config.with_options(options).batch_size
+    )
     print_groups(map(answer_all, groups), total)
 
 

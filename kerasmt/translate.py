@@ -3,25 +3,18 @@
 import logging
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from pydantic import Field
 
-from kerasmt.api.translator import load_text_translator
+from kerasmt.api.translator import Translator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
-from kerasmt.cli.streams import (
-    BATCHES_AT_ONCE,
-    as_available,
-    input_lines,
-    json_line,
-    print_groups,
-)
+from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, input_lines, json_line, print_groups
 from kerasmt.config.base import validate
 from kerasmt.config.data import Encoding
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, ModelChoice
-from kerasmt.text.flags import Audit
-from kerasmt.text.raw import LineResult
+from kerasmt.text.flags import FlagSummary
+from kerasmt.text.raw import Translation
 
 logger = logging.getLogger("kerasmt")
 
@@ -41,24 +34,29 @@ def main(arguments: Sequence[str]) -> None:
     given = parse_flags(TranslateConfig, arguments, "translate", positional=("model",))
     config = validate(TranslateConfig, given)
     lines = input_lines(config.input, config.encoding)
-    translator, defaults = load_text_translator(config.model, config.checkpoint, config.average)
+    translator = Translator.load(
+        config.model, config.checkpoint, config.average, model_class=config.model_class
+    )
     options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
-    decoding, count, audit = defaults.with_options(options), config.n_best or 1, Audit()
+    summary = FlagSummary()
 
-    def answer(line: str, result: LineResult) -> str:
-        audit.check(line, result)
+    def answer(found: list[Translation]) -> str:
+        summary.add(found[0].flags)
         if config.n_best is None:
-            return result.translations[0].text
-        return json_line({"line": audit.lines, "translations": [*map(asdict, result.translations)]})
+            return found[0].text
+        scored = [{"text": one.text, "score": one.score} for one in found]
+        return json_line({"line": summary.lines, "translations": scored})
 
     def answer_all(group: list[str]) -> list[str]:
-        return list(map(answer, group, translator.search(group, decoding, config.tag, count)))
+        results = translator.n_best(group, config.n_best or 1, tag=config.tag, **options)
+        return list(map(answer, results))
 
     answer_all([])  # Refuses a wrong tag or option before anyone types.
     if config.input == "-" and sys.stdin.isatty():
         logger.info("Type a sentence and press Enter. Ctrl-D ends.")
-    print_groups(map(answer_all, as_available(lines, BATCHES_AT_ONCE * decoding.batch_size)))
-    audit.report()
+    at_once = BATCHES_AT_ONCE * translator.config.with_options(options).batch_size
+    print_groups(map(answer_all, as_available(lines, at_once)))
+    summary.log()
 
 
 if __name__ == "__main__":

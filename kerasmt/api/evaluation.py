@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from kerasmt.api.evaluator import TOKEN_METRICS, Evaluator
-from kerasmt.api.task_evaluation import evaluate_task
-from kerasmt.config.base import validate
+from kerasmt.config.base import flag, validate
 from kerasmt.config.data import ReadingConfig
-from kerasmt.config.decoding import DecodingConfig
+from kerasmt.config.decoding import WeightsChoice
 from kerasmt.config.evaluation import EvaluationConfig
+from kerasmt.config.tasks import TASKS
 from kerasmt.data.readers import Pair, read_pairs
-from kerasmt.decoding.ctranslate2_engine import is_export
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError, UserError
 from kerasmt.metrics.significance import Estimate, estimate
 from kerasmt.metrics.text_metrics import METRICS, check_metrics
-from kerasmt.runs.locate import locate
-from kerasmt.runs.stored import StoredRun
+from kerasmt.models.folder import ModelFolder
+from kerasmt.reporting.figures import finite_or_none
 
 SIGNIFICANCE_LEVEL = 0.05
 # Resamples of very few sentences hardly vary, so that any difference looks significant.
@@ -41,25 +40,43 @@ def evaluate_model(
     if isinstance(options.get("baseline"), Path):
         options["baseline"] = str(options["baseline"])
     config = validate(EvaluationConfig, {"model": str(model), "test": test, **options})
-    folder = locate(config.model, config.checkpoint, config.average)
-    if not is_export(folder):
-        run = StoredRun.open(folder, config.checkpoint, config.average)
-        if run.config.task != "translation":
-            return evaluate_task(run, config)
-    return _evaluate_translation(config)
+    folder = ModelFolder.open(config.model, config.checkpoint, config.average)
+    kind = TASKS[folder.config.task]
+    measure = _measure_translations if kind.translates else _measure_task
+    figures = measure(folder, config)
+    return finite_or_none(figures | _weights_of(folder) | {"test": config.test})
 
 
-def _evaluate_translation(config: EvaluationConfig) -> dict[str, Any]:
+def _weights_of(folder: ModelFolder) -> dict[str, Any]:
+    checkpoint = "export" if folder.export_format else folder.choice.checkpoint
+    return {"model": folder.choice.model, "checkpoint": checkpoint, "steps": folder.steps}
+
+
+def _reading(config: EvaluationConfig) -> ReadingConfig:
+    return ReadingConfig(**config.model_dump(include=set(ReadingConfig.model_fields)))
+
+
+def _measure_task(folder: ModelFolder, config: EvaluationConfig) -> dict[str, Any]:
+    task = folder.config.task
+    useful = {"test", *WeightsChoice.model_fields, *ReadingConfig.model_fields} - TASKS[task].unused
+    if useless := sorted(config.model_fields_set - useful):
+        raise UserError(f"{flag(useless[0])} means nothing for {TASKS[task].title}. Leave it out.")
+    from kerasmt.tasks.table import TASK_CLASSES
+
+    return TASK_CLASSES[task].evaluate(folder, config.test, _reading(config)) | {"task": task}
+
+
+def _measure_translations(folder: ModelFolder, config: EvaluationConfig) -> dict[str, Any]:
     # All that can be refused is, before TensorFlow starts.
-    candidates = _candidates(config)
-    metrics = _choose_metrics(config, candidates)
-    pairs = _read_test_set(config, candidates[0].languages)
+    evaluators = [Evaluator(one, config) for one in (folder, *_baseline(config))]
+    metrics = _choose_metrics(config, evaluators)
+    pairs = _read_test_set(config, evaluators[0].languages)
     if config.baseline is not None and len(pairs) < _FEWEST_TO_COMPARE:
         logger.warning("%d test sentences are too few to trust the p-values.", len(pairs))
 
     text_metrics = [name for name in metrics if name in METRICS]
-    measured = [candidate.measure(pairs, metrics) for candidate in candidates]
-    estimates: list[dict[str, Estimate]] = [{} for _ in candidates]
+    measured = [evaluator.measure(pairs, metrics) for evaluator in evaluators]
+    estimates: list[dict[str, Estimate]] = [{} for _ in evaluators]
     if text_metrics:
         references = [pair.target for pair in pairs]
         _warn_of_unfair_references(references, measured[0].outputs, config, text_metrics)
@@ -68,25 +85,25 @@ def _evaluate_translation(config: EvaluationConfig) -> dict[str, Any]:
         estimates = estimate(outputs, references, text_metrics, config.tokenize)[::-1]
 
     result, *others = (
-        one.figures | _text_figures(found) | candidate.describe(pairs)
-        for candidate, one, found in zip(candidates, measured, estimates, strict=True)
+        one.figures
+        | _text_figures(found)
+        | evaluator.describe(pairs)
+        | _weights_of(evaluator.folder)
+        for evaluator, one, found in zip(evaluators, measured, estimates, strict=True)
     )
-    result |= {"test": list(config.test), "sentences": len(pairs)}
+    result |= {"sentences": len(pairs)}
     return result | _comparison(estimates[0], others[0]) if others else result
 
 
-def _candidates(config: EvaluationConfig) -> list[Evaluator]:
-    """The model, and then the baseline if there is one."""
-    options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
-    choices = [(config.model, config.checkpoint, config.average)]
+def _baseline(config: EvaluationConfig) -> list[ModelFolder]:
     if config.baseline is not None:
-        choices.append((config.baseline, config.baseline_checkpoint, 1))
-    elif "baseline_checkpoint" in config.model_fields_set:
+        return [ModelFolder.open(config.baseline, config.baseline_checkpoint, 1, "translation")]
+    if "baseline_checkpoint" in config.model_fields_set:
         raise UserError("--baseline-checkpoint needs --baseline, which may be the same run.")
-    return [Evaluator(*choice, config.tag, options) for choice in choices]
+    return []
 
 
-def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Evaluator]) -> list[str]:
+def _choose_metrics(config: EvaluationConfig, evaluators: Sequence[Evaluator]) -> list[str]:
     metrics = list(config.metrics or (*TOKEN_METRICS, *METRICS))
     if not config.metrics and importlib.util.find_spec("rouge_score") is None:
         logger.info('ROUGE is left out. For it, run in a checkout: pip install ".[rouge]"')
@@ -94,10 +111,10 @@ def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Evaluator]) -
     text_metrics = [name for name in metrics if name not in TOKEN_METRICS]
     check_metrics(text_metrics, config.tokenize)
     asked_of_tokens = [name for name in config.metrics if name in TOKEN_METRICS]
-    for candidate in candidates:
-        if asked_of_tokens and candidate.is_export:
+    for evaluator in evaluators:
+        if asked_of_tokens and evaluator.folder.export_format:
             raise UserError(
-                f"{candidate.name} is an export, which has only the text metrics. "
+                f"{evaluator.folder.choice.model} is an export, which has only the text metrics. "
                 f"For {asked_of_tokens[0]}, give the run's folder."
             )
     if config.baseline is not None and not text_metrics:
@@ -107,14 +124,14 @@ def _choose_metrics(config: EvaluationConfig, candidates: Sequence[Evaluator]) -
 
 def _read_test_set(config: EvaluationConfig, languages: tuple[str, ...]) -> list[Pair]:
     """Every pair, uncleaned. Where a file names its languages, the model's pick the sides."""
-    options = ReadingConfig(**config.model_dump(include=set(ReadingConfig.model_fields)))
+    options = _reading(config)
     assumed = languages and not (config.languages or config.columns)
     if assumed:
         options = options.model_copy(update={"languages": languages})
     try:
         pairs = list(read_pairs(config.test, options))
-    except UserError as error:
-        if assumed and "--languages" in str(error):
+    except LanguageError as error:
+        if assumed:
             raise UserError(
                 f"{error} (--languages defaults to the model's own: {' '.join(languages)}.)"
             ) from None

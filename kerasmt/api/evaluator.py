@@ -1,25 +1,26 @@
-"""One model under evaluation: a run's checkpoint, or a CTranslate2 export."""
+"""One translation model under evaluation."""
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tqdm import tqdm
 
-from kerasmt.api.translator import Translator, load_text_translator
+from kerasmt.api.translator import Translator
 from kerasmt.config.decoding import DecodingConfig
+from kerasmt.config.evaluation import EvaluationConfig
 from kerasmt.data.batching.loader import SequenceLoader
 from kerasmt.data.parallel.overlap import SeenSources
 from kerasmt.data.readers import Pair
 from kerasmt.data.tokenization.vocabulary import Vocabulary
-from kerasmt.decoding.ctranslate2_engine import is_export
-from kerasmt.models.export_description import Description
+from kerasmt.models.folder import ModelFolder
+from kerasmt.models.loading import check_class_given, load_transformer
 from kerasmt.reporting.console.terminal import on_terminal
-from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER
-from kerasmt.runs.locate import locate
-from kerasmt.runs.stored import StoredRun
-from kerasmt.text.raw import Engine, Hypothesis, Ids, RawTranslator
+from kerasmt.runs.folder import SEEN_SOURCES
+from kerasmt.text.engine import in_batches
+from kerasmt.text.flags import FlagSummary
+from kerasmt.text.raw import Translation
 from kerasmt.text.scoring import MAX_SCORED_LENGTH
 
 if TYPE_CHECKING:
@@ -38,25 +39,17 @@ class Measurement(NamedTuple):
 
 
 class Evaluator:
-    """Making one checks the folder and the options. Only `measure` needs TensorFlow."""
+    """Making one checks the options against the folder. Only `measure` needs TensorFlow."""
 
-    def __init__(
-        self, name: str, checkpoint: str, average: int, tag: str | None, options: Mapping[str, Any]
-    ) -> None:
-        self.name = name
-        self._choice, self._tag = (checkpoint, average), tag
-        self._folder = locate(name, checkpoint, average)
-        self.is_export = is_export(self._folder)
-        self._steps: Sequence[int]
-        if self.is_export:
-            self._export, defaults = load_text_translator(self._folder, checkpoint, average)
-            self._steps = Description.load(self._folder).steps
-        else:
-            run = StoredRun.open(self._folder, checkpoint, average, "translation")
-            defaults, self._steps = run.config.decoding, run.steps
-        self._decoding = defaults.with_options(options)
-        self._vocabulary = Vocabulary.load(self._folder / TOKENIZER)
-        self._vocabulary.tag_ids(tag)  # Refuses a wrong or missing tag.
+    def __init__(self, folder: ModelFolder, config: EvaluationConfig) -> None:
+        self.folder, self._tag = folder, config.tag
+        check_class_given(folder.config.model_class, config.model_class, folder.choice.model)
+        # One flag serves the model and its baseline, of which only one may need it.
+        self._model_class = folder.config.model_class and config.model_class
+        options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
+        self._options, self._decoding = options, folder.config.decoding.with_options(options)
+        self._vocabulary = Vocabulary.load(folder.tokenizer_folder)
+        self._vocabulary.tag_ids(config.tag)  # Refuses a wrong or missing tag.
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -67,42 +60,40 @@ class Evaluator:
     def measure(self, pairs: Sequence[Pair], metrics: Sequence[str]) -> Measurement:
         """Run the model, as far as `metrics` call for."""
         figures: dict[str, Any] = {}
-        if self.is_export:
-            engine = self._export.engine
+        if self.folder.export_format:
+            translator = Translator.load(self.folder.path)
         else:
-            from kerasmt.api.models import load_model
-            from kerasmt.decoding.keras_engine import KerasEngine
-
-            loaded = load_model(self._folder, *self._choice)
-            self._steps = loaded.steps  # A run that is still training may have moved on.
-            engine = KerasEngine(loaded.model)
+            model, vocabulary = load_transformer(self.folder, self._model_class)
+            translator = Translator.from_model(model, vocabulary, self.folder.config.decoding)
             if set(metrics) & set(TOKEN_METRICS):
-                figures = self._token_metrics(loaded.model, pairs)
+                figures = self._token_metrics(model, pairs)
         wants_text = set(metrics) - set(TOKEN_METRICS)
-        return Measurement(figures, self._translate(engine, pairs) if wants_text else [])
+        return Measurement(figures, self._translate(translator, pairs) if wants_text else [])
 
     def describe(self, pairs: Sequence[Pair]) -> dict[str, Any]:
-        """What was measured, and how many of the test sources it had been trained on."""
-        seen, path = None, self._folder / SEEN_SOURCES
+        """How it translated, and how many of the test sources it had been trained on."""
+        seen, path = None, self.folder.path / SEEN_SOURCES
         if path.is_file():
             seen = SeenSources.load(path).count(p.source for p in pairs if p.source.strip())
-        return {
-            "seen_in_training": seen,
-            "model": self.name,
-            "checkpoint": "export" if self.is_export else self._choice[0],
-            "steps": list(self._steps),
-            "tag": self._tag,
-            "decoding": self._decoding.model_dump(),
-        }
+        return {"seen_in_training": seen, "tag": self._tag, "decoding": self._decoding.model_dump()}
 
-    def _translate(self, engine: Engine, pairs: Sequence[Pair]) -> list[str]:
-        logger.info("Translating %s sentences with %s.", f"{len(pairs):,}", self.name)
-        with tqdm(
-            total=len(pairs), unit=" sentences", leave=False, disable=not on_terminal()
-        ) as bar:
-            text = RawTranslator(_Counting(engine, bar), self._vocabulary)
-            sources = [pair.source for pair in pairs]
-            return Translator(text, self._decoding).translate(sources, tag=self._tag)
+    def _translate(self, translator: Translator, pairs: Sequence[Pair]) -> list[str]:
+        def run(batch: list[int]) -> list[Translation]:
+            sources = [pairs[index].source for index in batch]
+            results = translator.results(sources, tag=self._tag, **self._options)
+            bar.update(len(batch))
+            return results
+
+        logger.info(
+            "Translating %s sentences with %s.", f"{len(pairs):,}", self.folder.choice.model
+        )
+        lengths, summary = [len(pair.source) for pair in pairs], FlagSummary()
+        with tqdm(total=len(pairs), unit=" lines", leave=False, disable=not on_terminal()) as bar:
+            results = in_batches(run, lengths, self._decoding.batch_size)
+        for result in results:
+            summary.add(result.flags)
+        summary.log()
+        return [result.text for result in results]
 
     def _token_metrics(self, model: "Transformer", pairs: Sequence[Pair]) -> dict[str, Any]:
         from kerasmt.training.measuring import mean_token_metrics
@@ -122,20 +113,4 @@ class Evaluator:
             sources, targets = ([side[index] for index in kept] for side in (sources, targets))
             loader = SequenceLoader.from_ids(sources, targets, max_length=None, shuffle=False)
             figures = mean_token_metrics(model, loader)
-        finite = {name: value if math.isfinite(value) else None for name, value in figures.items()}
-        return finite | {"loss_sentences": len(kept)}
-
-
-class _Counting:
-    """An engine that moves a progress bar."""
-
-    def __init__(self, engine: Engine, bar: tqdm) -> None:
-        self._engine, self._bar = engine, bar
-        self.score = engine.score
-
-    def search(
-        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids = ()
-    ) -> list[list[Hypothesis]]:
-        found = self._engine.search(sources, config, banned)
-        self._bar.update(len(sources))
-        return found
+        return figures | {"loss_sentences": len(kept)}

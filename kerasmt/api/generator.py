@@ -11,7 +11,7 @@ from kerasmt.config.generation import GenerationConfig
 from kerasmt.data.datasets.running_text import checked_ids
 from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.errors import UserError
-from kerasmt.runs.stored import StoredRun
+from kerasmt.models.folder import ModelFolder
 
 if TYPE_CHECKING:
     from kerasmt.models.gpt import GPT
@@ -33,7 +33,7 @@ class TextGenerator:
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
         """Load a run, from a folder or a URL. The arguments are those of `Translator.load`."""
-        run = StoredRun.open(model, checkpoint, average, "lm")
+        run = ModelFolder.open(model, checkpoint, average, "lm")
 
         from kerasmt.tasks.language_model import load
 

@@ -13,9 +13,9 @@ from kerasmt.config.base import merge
 from kerasmt.data.datasets.running_text import checked_ids
 from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.errors import UserError
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.gpt import GPT
 from kerasmt.runs.cache import cached
-from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.language_model import load
 from kerasmt.tasks.settings import folder_of, resolve_config
 from kerasmt.training.callbacks import Callback, CheckpointEvent, StepEvent, TrainingResult
@@ -95,7 +95,7 @@ def _train(
     statistics = LanguageModelStatistics(
         recorder.losses, losses[0], losses[-1], best, sorted(recorder.saved), folder, result
     )
-    return *load(StoredRun.open(folder)), statistics
+    return *load(ModelFolder.open(folder)), statistics
 
 
 def _text_file(text: str) -> Path:

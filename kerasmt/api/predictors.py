@@ -11,7 +11,7 @@ from kerasmt.api.translator import checked_texts
 from kerasmt.data.batching.examples import Example
 from kerasmt.data.datasets.qe import TAG_KINDS, QeSample
 from kerasmt.errors import UserError
-from kerasmt.runs.stored import StoredRun
+from kerasmt.models.folder import ModelFolder
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class QualityEstimate:
 class Classifier:
     """A trained classifier, ready to use. Make one with `Classifier.load`."""
 
-    def __init__(self, run: StoredRun) -> None:
+    def __init__(self, run: ModelFolder) -> None:
         from kerasmt.decoding.predictor import Predictor
         from kerasmt.tasks.classification import load
 
@@ -56,7 +56,7 @@ class Classifier:
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
         """Load a run, from a folder or a URL. The arguments are those of `Translator.load`."""
-        return cls(StoredRun.open(model, checkpoint, average, "classification"))
+        return cls(ModelFolder.open(model, checkpoint, average, "classification"))
 
     def predict(self, texts: Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order."""
@@ -74,7 +74,7 @@ class Classifier:
 class QualityEstimator:
     """A trained quality estimator, ready to use. Make one with `QualityEstimator.load`."""
 
-    def __init__(self, run: StoredRun) -> None:
+    def __init__(self, run: ModelFolder) -> None:
         from kerasmt.decoding.predictor import Predictor
         from kerasmt.tasks.quality import load
 
@@ -84,7 +84,7 @@ class QualityEstimator:
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
         """Load a run, from a folder or a URL. The arguments are those of `Translator.load`."""
-        return cls(StoredRun.open(model, checkpoint, average, "quality"))
+        return cls(ModelFolder.open(model, checkpoint, average, "quality"))
 
     def predict(self, sources: Iterable[str], translations: Iterable[str]) -> list[QualityEstimate]:
         """One estimate for each pair, in order."""

@@ -2,68 +2,93 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
-from kerasmt.decoding.ctranslate2_engine import is_export, load_export
+from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.decoding.ctranslate2_engine import CTranslate2Engine
 from kerasmt.errors import UserError
-from kerasmt.runs.locate import locate
-from kerasmt.runs.stored import StoredRun
-from kerasmt.text.flags import Audit
+from kerasmt.models.folder import ModelFolder
+from kerasmt.models.loading import ModelClass, load_transformer
+from kerasmt.text.flags import FlagSummary
 from kerasmt.text.raw import RawTranslator, Translation
 from kerasmt.text.scoring import PairScore, score_pairs
 
-
-def load_text_translator(
-    model: str | Path, checkpoint: str | int = "best", average: int = 1
-) -> tuple[RawTranslator, DecodingConfig]:
-    """What a MODEL argument names, and its default settings. An export needs no TensorFlow."""
-    folder = locate(model, checkpoint, average)
-    if is_export(folder):
-        if (checkpoint, average) != ("best", 1):
-            raise UserError(
-                f"{model} is an export, with one set of weights. "
-                "--checkpoint and --average need the run's folder."
-            )
-        engine, vocabulary, config = load_export(folder)
-        return RawTranslator(engine, vocabulary), config
-
-    StoredRun.open(folder, checkpoint, average, "translation")  # Refuses before TensorFlow starts.
-
-    from kerasmt.api.models import load_model
-    from kerasmt.decoding.keras_engine import KerasEngine
-
-    loaded = load_model(folder, checkpoint, average)
-    return RawTranslator(KerasEngine(loaded.model), loaded.vocabulary), loaded.config.decoding
+if TYPE_CHECKING:
+    from kerasmt.models.transformer import Transformer
 
 
 class Translator:
-    """A trained model, ready to use. Make one with `Translator.load`.
+    """A trained model, ready to use. Make one with `load` or `from_model`.
 
     The methods take any field of `DecodingConfig` as a keyword, such as `beam=1`. The defaults
     are the ones stored with the model, in `config`. `tag` is one of the tags of its training.
     """
 
     def __init__(self, translator: RawTranslator, config: DecodingConfig) -> None:
-        self._translator = translator
-        self.config = config
+        self._translator, self.config = translator, config
+        self.vocabulary = translator.vocabulary
 
     @classmethod
-    def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
+    def load(
+        cls,
+        model: str | Path,
+        checkpoint: str | int = "best",
+        average: int = 1,
+        *,
+        model_class: ModelClass = None,
+    ) -> Self:
         """Load a run or a CTranslate2 export, from a folder or a URL.
 
         Args:
             model: such as "checkpoints/RUN".
             checkpoint: "best", "latest" or a step.
             average: average the weights of this many of the best or latest checkpoints.
+            model_class: the subclass of `Transformer` that it was trained as, if any.
         """
-        return cls(*load_text_translator(model, checkpoint, average))
+        folder = ModelFolder.open(model, checkpoint, average, "translation")
+        if folder.export_format is None:
+            return cls.from_model(*load_transformer(folder, model_class), folder.config.decoding)
+        if folder.export_format != "ctranslate2":
+            raise UserError(
+                f"{model} is a {folder.export_format} export, which its example.py runs. "
+                "Here, give a run's folder or a ctranslate2 export."
+            )
+        vocabulary = Vocabulary.load(folder.tokenizer_folder)
+        engine = CTranslate2Engine(folder.path, vocabulary)
+        return cls(RawTranslator(engine, vocabulary), folder.config.decoding)
+
+    @classmethod
+    def from_model(
+        cls, model: "Transformer", vocabulary: Vocabulary, config: DecodingConfig | None = None
+    ) -> Self:
+        """Translate with a model in memory, whose weights are read anew at each call."""
+        from kerasmt.decoding.keras_engine import KerasEngine
+
+        if not model.fits(vocabulary):
+            raise UserError("The model was made for a vocabulary of another size than this one.")
+        return cls(RawTranslator(KerasEngine(model), vocabulary), config or DecodingConfig())
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The source's and the target's; none if they are unknown or depend on the tag."""
+        return self.vocabulary.languages
 
     def translate(
         self, lines: Iterable[str], *, tag: str | None = None, **options: Any
     ) -> list[str]:
-        """One translation for each line, in order."""
-        return [found[0].text for found in self.n_best(lines, 1, tag=tag, **options)]
+        """One translation for each line, in order. Text cannot carry flags, so they are logged."""
+        results, summary = self.results(lines, tag=tag, **options), FlagSummary()
+        for result in results:
+            summary.add(result.flags)
+        summary.log()
+        return [result.text for result in results]
+
+    def results(
+        self, lines: Iterable[str], *, tag: str | None = None, **options: Any
+    ) -> list[Translation]:
+        """Each line's best translation, with its score and flags."""
+        return [found[0] for found in self.n_best(lines, 1, tag=tag, **options)]
 
     def n_best(
         self, lines: Iterable[str], count: int, *, tag: str | None = None, **options: Any
@@ -72,12 +97,7 @@ class Translator:
         if not 1 <= count <= MAX_BEAM:
             raise UserError(f"count cannot be {count}: it should be from 1 to {MAX_BEAM}.")
         lines = checked_texts(lines, "lines")
-        results = self._translator.search(lines, self.config.with_options(options), tag, count)
-        audit = Audit()
-        for line, result in zip(lines, results, strict=True):
-            audit.check(line, result)
-        audit.report()
-        return [result.translations for result in results]
+        return self._translator.search(lines, self.config.with_options(options), tag, count)
 
     def score(
         self,
@@ -92,8 +112,8 @@ class Translator:
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} sources, but {len(targets)} targets.")
         pairs = list(zip(sources, targets, strict=True))
-        engine, vocabulary = self._translator.engine, self._translator.vocabulary
-        return score_pairs(engine, vocabulary, pairs, self.config.with_options(options), tag)
+        config = self.config.with_options(options)
+        return score_pairs(self._translator.engine, self.vocabulary, pairs, config, tag)
 
 
 def checked_texts(texts: Iterable[str], name: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import queue
 import sys
 import threading
@@ -16,6 +15,7 @@ from kerasmt.data.files import local_file
 from kerasmt.data.lines import read_lines
 from kerasmt.data.readers.aligned import file_lines
 from kerasmt.reporting.console.terminal import on_terminal
+from kerasmt.reporting.figures import finite_or_none
 
 Item = TypeVar("Item")
 
@@ -95,15 +95,6 @@ def print_groups(groups: Iterable[list[str]], total: int | None = None) -> None:
 
 def json_line(record: Mapping[str, Any]) -> str:
     """A record on one line, by any reader's idea of a line. JSON has null for an infinity."""
-    text = json.dumps(_rounded(record), ensure_ascii=False)
+    rounded = json.loads(json.dumps(record), parse_float=lambda digits: round(float(digits), 6))
+    text = json.dumps(finite_or_none(rounded), ensure_ascii=False)
     return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _rounded(part) for name, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_rounded(part) for part in value]
-    if isinstance(value, float):
-        return round(value, 6) if math.isfinite(value) else None
-    return value

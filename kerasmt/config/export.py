@@ -29,7 +29,7 @@ def _some_of(kind: type[Settings], *names: str) -> Any:
     return create_model(f"Some{kind.__name__}", __base__=Settings, **fields)
 
 
-_Weights: Any = _some_of(ModelChoice, "checkpoint", "average")
+_Weights: Any = _some_of(ModelChoice, "checkpoint", "average", "model_class")
 _Search: Any = _some_of(DecodingConfig, *SEARCH_OPTIONS)
 
 

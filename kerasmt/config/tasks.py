@@ -52,9 +52,15 @@ class TaskKind:
     budget: Mapping[str, int] = field(default_factory=dict)
     """In place of the preset's."""
 
+    @property
+    def translates(self) -> bool:
+        """If so it has a demo, languages, and text metrics in validation."""
+        return "decoding" not in self.unused
+
 
 _OF_TRANSLATION = frozenset(
     {"corpora", "exclude", "clean", "languages", "strip_inline_codes", "validation", "decoding"}
+    | {"model_class"}
 )
 _OF_TABLES = {"columns", "header", "corpus_format", "delimiter", "sheet", "skip_bad_rows"}
 _OF_TOKEN_LOSSES = {"loss", "skip_mismatched"}

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from kerasmt.data.tokenization.tokens import BEGIN, END
-from kerasmt.decoding import incremental
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.decoding.constraints import forbid
+from kerasmt.decoding.incremental import StepDecoder
 from kerasmt.decoding.top_k import best_of, best_tokens, pick
-from kerasmt.models.transformer import Transformer
 
 Proposer = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
 """Chooses the tokens that hypotheses may continue with.
@@ -35,7 +34,7 @@ class _Alive(NamedTuple):
     sentences: tf.Tensor  # Indices in the batch.
     prefixes: tf.Tensor  # [sentences, hypotheses, step + 1], from BEGIN
     totals: tf.Tensor  # Log-probabilities [sentences, hypotheses], best first.
-    decoder: incremental.DecoderState
+    state: Any  # The step decoder's.
 
 
 class _Candidates(NamedTuple):
@@ -47,13 +46,14 @@ class _Candidates(NamedTuple):
 
 
 def beam_search(
-    model: Transformer,
+    decoder: StepDecoder,
     source: tf.Tensor,
     limits: tf.Tensor,
     beam: tf.Tensor | int,
     length_penalty: tf.Tensor | float,
     no_repeat_ngram: tf.Tensor | int = 0,
     banned: tf.Tensor | tuple[int, ...] = (),
+    forced: tf.Tensor | None = None,
     *,
     propose: Proposer | None = None,
 ) -> Found:
@@ -64,36 +64,38 @@ def beam_search(
     unfinished one scores better so far than the best of them. Nothing depends on other sentences.
 
     Args:
-        model: its variables are read at each call.
+        decoder: its model's variables are read at each call.
         source: tokens and END, padded with PAD, int32 [sentences, source length].
         limits: the most tokens before END, at least 1, int32 [sentences]. There END is forced.
         beam: hypotheses kept for each sentence.
         length_penalty: the power of the length that divides a log-probability.
         no_repeat_ngram: the length of the runs of tokens that may not repeat, or 0.
         banned: tokens that no translation may hold.
+        forced: the tokens that each translation begins with, padded with PAD, [sentences, length].
         propose: by default, each hypothesis's likeliest tokens.
     """
     beam, ngram = tf.convert_to_tensor(beam), tf.convert_to_tensor(no_repeat_ngram)
     banned = tf.convert_to_tensor(banned, tf.int32)
 
+    schedule = _forced_tokens(source[:, :0] if forced is None else forced, limits)
+
     def likeliest(allowed: tf.Tensor, sentences: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         return best_tokens(allowed, beam + 1)  # One of them may be END.
 
     def extend(step: tf.Tensor, alive: _Alive, found: Found) -> tuple[tf.Tensor, _Alive, Found]:
-        logits, decoder = incremental.advance(model, alive.decoder, alive.prefixes[:, :, -1], step)
+        logits, state = decoder.advance(alive.state, alive.prefixes[:, :, -1], step)
         log_probabilities = tf.nn.log_softmax(tf.reshape(logits, [-1, logits.shape[-1]]))
-        ending = log_probabilities[:, END]
-        with tf.control_dependencies([ending]):  # Lets `forbid` write in place.
+        only = tf.repeat(tf.gather(schedule[:, step], alive.sentences), tf.shape(logits)[1])
+        only_gain = pick(log_probabilities, only)
+        with tf.control_dependencies([only_gain]):  # Lets `forbid` write in place.
             allowed = forbid(
                 log_probabilities, tf.reshape(alive.prefixes, [-1, step + 1]), banned, ngram
             )
         tokens = (propose or likeliest)(allowed, alive.sentences, step)
-        at_limit = step >= tf.gather(limits, alive.sentences)
-        candidates = _rank(alive.totals, allowed, tokens, ending, at_limit, 2 * beam)
-
+        candidates = _rank(alive.totals, allowed, tokens, only, only_gain, 2 * beam)
         divisor = tf.cast(step + 1, tf.float32) ** length_penalty
         found = _finish(found, alive, candidates, beam, divisor)
-        alive = _continue(alive._replace(decoder=decoder), candidates, beam)
+        alive = _continue(alive._replace(state=state), decoder, candidates, beam)
         return step + 1, _drop_finished(alive, found, divisor), found
 
     count = tf.shape(source)[0]
@@ -101,7 +103,7 @@ def beam_search(
         tf.range(count),
         tf.fill([count, 1, 1], BEGIN),
         tf.zeros([count, 1]),
-        incremental.start(model, source),
+        decoder.start(source),
     )
     longest = tf.maximum(tf.reduce_max(limits), 0)
     found = Found(tf.zeros([count, beam, longest], tf.int32), tf.fill([count, beam], -math.inf))
@@ -116,27 +118,33 @@ def beam_search(
     )[2]
 
 
+def _forced_tokens(prefixes: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
+    """Each step's only token, or PAD where it has a choice: [sentences, longest limit + 1]."""
+    steps = tf.range(tf.maximum(tf.reduce_max(limits), 0) + 1)
+    padded = tf.pad(prefixes, [[0, 0], [0, tf.size(steps)]], constant_values=PAD)
+    return tf.where(steps >= limits[:, None], END, padded[:, : tf.size(steps)])
+
+
 def _rank(
     totals: tf.Tensor,
     allowed: tf.Tensor,
     tokens: tf.Tensor,
-    ending: tf.Tensor,
-    at_limit: tf.Tensor,
+    only: tf.Tensor,
+    only_gain: tf.Tensor,
     count: tf.Tensor,
 ) -> _Candidates:
-    """Each sentence's `count` best continuations. At its limit, a sentence has only endings.
+    """Each sentence's `count` best continuations, from `totals` [sentences, hypotheses].
 
-    `totals` is [sentences, hypotheses] and `at_limit` is [sentences]. The log-probabilities
-    `allowed`, the proposed `tokens` and END's log-probability `ending` have a row a hypothesis.
+    The other tensors have a row for each hypothesis: the `allowed` log-probabilities, the proposed
+    `tokens`, and the `only` token that may come instead of them with its log-probability.
     """
     sentences, choices = tf.shape(totals)[0], tf.shape(tokens)[1]
-    shape, at_limit = [sentences, -1, choices], at_limit[:, None, None]
-    only_end = tf.where(tf.range(choices) > 0, -math.inf, ending[:, None])
-    gains = tf.where(
-        at_limit, tf.reshape(only_end, shape), tf.reshape(pick(allowed, tokens), shape)
-    )
-    tokens = tf.where(at_limit, END, tf.reshape(tokens, shape))
-    best, order = best_of(tf.reshape(totals[:, :, None] + gains, [sentences, -1]), count)
+    is_free = tf.equal(only, PAD)[:, None]
+    forced_gains = tf.where(tf.range(choices) > 0, -math.inf, only_gain[:, None])
+    gains = tf.where(is_free, pick(allowed, tokens), forced_gains)
+    tokens = tf.where(is_free, tokens, only[:, None])
+    extended = tf.reshape(tf.reshape(totals, [-1, 1]) + gains, [sentences, -1])
+    best, order = best_of(extended, count)
     chosen = pick(tf.reshape(tokens, [sentences, -1]), order)
     return _Candidates(best, order // choices, chosen)
 
@@ -160,17 +168,16 @@ def _finish(
     )
 
 
-def _continue(alive: _Alive, candidates: _Candidates, beam: tf.Tensor) -> _Alive:
+def _continue(
+    alive: _Alive, decoder: StepDecoder, candidates: _Candidates, beam: tf.Tensor
+) -> _Alive:
     """The `beam` best candidates that do not end here."""
     best, order = best_of(
         tf.where(tf.equal(candidates.tokens, END), -math.inf, candidates.totals), beam
     )
-    parents, tokens = (
-        pick(candidates.parents, order),
-        pick(candidates.tokens, order),
-    )
+    parents, tokens = pick(candidates.parents, order), pick(candidates.tokens, order)
     prefixes = tf.concat([pick(alive.prefixes, parents), tokens[:, :, None]], axis=2)
-    return _Alive(alive.sentences, prefixes, best, alive.decoder.follow(parents))
+    return _Alive(alive.sentences, prefixes, best, decoder.follow(alive.state, parents))
 
 
 def _drop_finished(alive: _Alive, found: Found, divisor: tf.Tensor) -> _Alive:

@@ -4,38 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.data.tokenization.tokenizer import usable_cores
-from kerasmt.data.tokenization.tokens import BEGIN, PAD
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError, import_extra
-from kerasmt.models.export_description import DESCRIPTION, Description
-from kerasmt.runs.folder import TOKENIZER
-from kerasmt.text.raw import Hypothesis, Ids
+from kerasmt.text.engine import Hypothesis, Ids
 
 # CTranslate2 fills a beam that is wider than the choices with forbidden tokens, scored near -3e38.
 _IMPOSSIBLE = -1e15
 # With more, each share of a batch would be too small for efficient matrix products.
 _MOST_WORKERS = 8
-
-
-def is_export(folder: str | Path) -> bool:
-    """Whether `folder` holds an export, of any format, rather than a run."""
-    return (Path(folder) / DESCRIPTION).is_file()
-
-
-def load_export(folder: str | Path) -> tuple["CTranslate2Engine", Vocabulary, DecodingConfig]:
-    """A CTranslate2 export's engine, vocabulary and decoding defaults."""
-    folder = Path(folder)
-    description = Description.load(folder)
-    if description.format != "ctranslate2":
-        raise UserError(
-            f"{folder} is a {description.format} export, which its example.py runs. "
-            "Here, give a run's folder or a ctranslate2 export."
-        )
-    vocabulary = Vocabulary.load(folder / TOKENIZER)
-    return CTranslate2Engine(folder, vocabulary), vocabulary, description.decoding
 
 
 class CTranslate2Engine:
@@ -59,9 +42,12 @@ class CTranslate2Engine:
         self._target_ids = {piece: id_ for id_, piece in enumerate(self._target_pieces)}
 
     def search(
-        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids = ()
+        self,
+        sources: Sequence[Ids],
+        config: DecodingConfig,
+        banned: Ids = (),
+        prefixes: Sequence[Ids] | None = None,
     ) -> list[list[Hypothesis]]:
-        """The hypotheses for each source of one batch, best first."""
         if config.sample:
             raise UserError(
                 "A CTranslate2 export cannot --sample, because it has no seed for each line. "
@@ -69,7 +55,8 @@ class CTranslate2Engine:
             )
         limits = [config.length_limit(len(source)) for source in sources]
         longest = max(limits, default=1)
-        found = self._search(sources, config, banned, longest)
+        starts = [(prefixes[at] if prefixes else ())[:limit] for at, limit in enumerate(limits)]
+        found = self._search(sources, starts, config, banned, longest)
         # CTranslate2 has one limit for a batch. The few sentences that reach their own are searched
         # again, so that none depends on its neighbours.
         overlong = defaultdict(list)
@@ -77,36 +64,55 @@ class CTranslate2Engine:
             if limit < longest and any(len(ids) + 1 >= limit for ids, _ in found[index]):
                 overlong[limit].append(index)
         for limit, indices in overlong.items():
-            again = self._search([sources[index] for index in indices], config, banned, limit)
+            chosen = [sources[at] for at in indices], [starts[at] for at in indices]
+            again = self._search(*chosen, config, banned, limit)
             for index, hypotheses in zip(indices, again, strict=True):
                 found[index] = hypotheses
-        return [
-            self._end_at_limit(source, hypotheses, config)
-            for source, hypotheses in zip(sources, found, strict=True)
-        ]
+        return self._rescored(sources, starts, found, config)
 
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
-        """The log-probability of each target token, and then of END, for one batch."""
-        results = self._translator.score_batch(
-            _spell(sources, self._source_pieces),
-            _spell(targets, self._target_pieces),
-            max_batch_size=math.ceil(len(sources) / self._workers),
-            max_input_length=0,
+        results = self._run(
+            self._translator.score_batch, sources, target=_spell(targets, self._target_pieces)
         )
         return [result.log_probs for result in results]
 
+    def align(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[np.ndarray]:
+        results = self._run(
+            self._translator.translate_batch,
+            sources,
+            target_prefix=_spell([[*target, END] for target in targets], self._target_pieces),
+            beam_size=1,
+            min_decoding_length=0,
+            max_decoding_length=max(map(len, targets), default=0) + 1,
+            return_attention=True,
+        )
+        return [
+            np.array([row[: len(source)] for row in result.attention[0][: len(target)]])
+            for result, source, target in zip(results, sources, targets, strict=True)
+        ]
+
+    def _run(self, method: Any, sources: Sequence[Ids], **options: Any) -> list[Any]:
+        share = math.ceil(len(sources) / self._workers)
+        pieces = _spell(sources, self._source_pieces)
+        return method(pieces, max_batch_size=share, max_input_length=0, **options)
+
     def _search(
-        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids, limit: int
+        self,
+        sources: Sequence[Ids],
+        prefixes: Sequence[Ids],
+        config: DecodingConfig,
+        banned: Ids,
+        limit: int,
     ) -> list[list[Hypothesis]]:
-        results = self._translator.translate_batch(
-            _spell(sources, self._source_pieces),
+        results = self._run(
+            self._translator.translate_batch,
+            sources,
+            target_prefix=_spell(prefixes, self._target_pieces) if any(prefixes) else None,
             beam_size=config.beam,
             num_hypotheses=config.beam,
             length_penalty=config.length_penalty,
             no_repeat_ngram_size=config.no_repeat_ngram,
             suppress_sequences=[[self._target_pieces[id_]] for id_ in (PAD, BEGIN, *banned)],
-            max_batch_size=math.ceil(len(sources) / self._workers),
-            max_input_length=0,
             max_decoding_length=limit,
             return_scores=True,
         )
@@ -119,20 +125,25 @@ class CTranslate2Engine:
             for result in results
         ]
 
-    def _end_at_limit(
-        self, source: Ids, hypotheses: list[Hypothesis], config: DecodingConfig
-    ) -> list[Hypothesis]:
-        """Count END in the scores of the hypotheses that the limit cut off, as in the others'."""
-        limit = config.length_limit(len(source))
-        cut = [ids for ids, _ in hypotheses if len(ids) == limit]
-        if not cut:
-            return hypotheses
-        divisor = (limit + 1) ** config.length_penalty
-        ended = [one for one in hypotheses if len(one.ids) < limit] + [
-            Hypothesis(ids, sum(scores) / divisor)
-            for ids, scores in zip(cut, self.score([source] * len(cut), cut), strict=True)
+    def _rescored(
+        self,
+        sources: Sequence[Ids],
+        prefixes: Sequence[Ids],
+        found: list[list[Hypothesis]],
+        config: DecodingConfig,
+    ) -> list[list[Hypothesis]]:
+        """CTranslate2's scores leave out a prefix, and the END of what the limit has cut off."""
+        places = [
+            (row, rank)
+            for row, hypotheses in enumerate(found)
+            for rank, (ids, _) in enumerate(hypotheses)
+            if prefixes[row] or len(ids) == config.length_limit(len(sources[row]))
         ]
-        return sorted(ended, key=lambda hypothesis: -hypothesis.score)
+        targets = [found[row][rank].ids for row, rank in places]
+        by_token = self.score([sources[row] for row, _ in places], targets) if places else []
+        for (row, rank), ids, scores in zip(places, targets, by_token, strict=True):
+            found[row][rank] = Hypothesis(ids, sum(scores) / len(scores) ** config.length_penalty)
+        return [sorted(hypotheses, key=lambda one: -one.score) for hypotheses in found]
 
 
 def _spell(sequences: Sequence[Ids], pieces: Sequence[str]) -> list[list[str]]:

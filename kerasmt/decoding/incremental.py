@@ -1,11 +1,6 @@
-"""Run a Transformer's decoder one token at a time, for several hypotheses of each sentence.
+"""Run a decoder one token at a time, for several hypotheses of each sentence."""
 
-All hypotheses of a sentence share one row of the key/value cache. Each step appends one slot for
-each hypothesis, and a mask says which slots are a hypothesis's own ancestors. So choosing the
-survivors reorders only that mask, never the cache, and the encoder's memory is not repeated.
-"""
-
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
@@ -14,47 +9,93 @@ from kerasmt.models.stack import Cache
 from kerasmt.models.transformer import Transformer
 
 
-class DecoderState(NamedTuple):
-    """What the decoder remembers. Every tensor has one row for each sentence."""
+class StepDecoder(Protocol):
+    """All that a search needs of a model. A state nests tensors with a row for each sentence."""
 
-    memory: Cache
-    source_visible: tf.Tensor
-    """[sentences, 1, source length]"""
-    cache: Cache
-    ancestors: tf.Tensor
-    """[sentences, hypotheses, slots]"""
+    def start(self, source: tf.Tensor) -> Any:
+        """The state of one empty hypothesis for each row of `source` [sentences, source length]."""
 
-    def follow(self, parents: tf.Tensor) -> "DecoderState":
+    def advance(self, state: Any, tokens: tf.Tensor, position: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        """From `tokens` [sentences, hypotheses] to logits [sentences, hypotheses, vocabulary]."""
+
+    def follow(self, state: Any, parents: tf.Tensor) -> Any:
         """The state of new hypotheses, each continuing one of `parents` [sentences, hypotheses]."""
-        return self._replace(ancestors=tf.gather(self.ancestors, parents, batch_dims=1))
 
 
-def start(model: Transformer, source: tf.Tensor) -> DecoderState:
-    """The state of one empty hypothesis for each row of `source` [sentences, source length]."""
-    real, sentences = tf.not_equal(source, PAD), tf.shape(source)[0]
-    return DecoderState(
-        memory=model.decoder.read(model.encode(source, tf.cast(real, tf.int32), training=False)),
-        source_visible=real[:, None, :],
-        cache=model.decoder.empty_cache(sentences),
-        ancestors=tf.zeros([sentences, 1, 0], tf.bool),
-    )
+def step_decoder(model: Transformer) -> StepDecoder:
+    """The cache goes straight to the layers, so it would bypass a subclass's own forward pass."""
+    methods = ("call", "hidden_states", "decode")
+    is_stock = all(getattr(type(model), name) is getattr(Transformer, name) for name in methods)
+    return CachedDecoder(model) if is_stock else UncachedDecoder(model)
 
 
-def advance(
-    model: Transformer, state: DecoderState, tokens: tf.Tensor, position: tf.Tensor
-) -> tuple[tf.Tensor, DecoderState]:
-    """Feed `tokens` [sentences, hypotheses], and get logits [sentences, hypotheses, vocabulary]."""
-    shape = tf.shape(tokens)
-    own_slot = tf.eye(shape[1], batch_shape=shape[:1], dtype=tf.bool)
-    ancestors = tf.concat([state.ancestors, own_slot], axis=2)
-    output = model.decoder(
-        model.target_embedding(tokens),
-        tf.reshape(position, [1, 1]),
-        ancestors,
-        cache=state.cache,
-        memory=state.memory,
-        memory_visible=state.source_visible,
-        training=False,
-    )
-    logits = model.output_embedding.logits(output.states)
-    return logits, state._replace(cache=output.cache, ancestors=ancestors)
+class CachedState(NamedTuple):
+    memory: Cache
+    source_visible: tf.Tensor  # [sentences, 1, source length]
+    cache: Cache
+    ancestors: tf.Tensor  # [sentences, hypotheses, slots]
+
+
+class CachedDecoder(NamedTuple):
+    """All hypotheses of a sentence share one row of the key/value cache.
+
+    Each step appends a slot for each hypothesis, and a mask says which slots are its ancestors. So
+    choosing the survivors reorders only that mask, and the encoder's memory is not repeated.
+    """
+
+    model: Transformer
+
+    def start(self, source: tf.Tensor) -> CachedState:
+        real, sentences = tf.not_equal(source, PAD), tf.shape(source)[0]
+        encoded = self.model.encode(source, tf.cast(real, tf.int32), training=False)
+        return CachedState(
+            memory=self.model.decoder.read(encoded),
+            source_visible=real[:, None, :],
+            cache=self.model.decoder.empty_cache(sentences),
+            ancestors=tf.zeros([sentences, 1, 0], tf.bool),
+        )
+
+    def advance(
+        self, state: CachedState, tokens: tf.Tensor, position: tf.Tensor
+    ) -> tuple[tf.Tensor, CachedState]:
+        shape = tf.shape(tokens)
+        own_slot = tf.eye(shape[1], batch_shape=shape[:1], dtype=tf.bool)
+        ancestors = tf.concat([state.ancestors, own_slot], axis=2)
+        output = self.model.decoder(
+            self.model.target_embedding(tokens),
+            tf.reshape(position, [1, 1]),
+            ancestors,
+            cache=state.cache,
+            memory=state.memory,
+            memory_visible=state.source_visible,
+            training=False,
+        )
+        logits = self.model.output_embedding.logits(output.states)
+        return logits, state._replace(cache=output.cache, ancestors=ancestors)
+
+    def follow(self, state: CachedState, parents: tf.Tensor) -> CachedState:
+        return state._replace(ancestors=tf.gather(state.ancestors, parents, batch_dims=1))
+
+
+class UncachedDecoder(NamedTuple):
+    """Calls the whole model at each step.
+
+    The state is the source and the tokens so far, [sentences, hypotheses, steps].
+    """
+
+    model: Transformer
+
+    def start(self, source: tf.Tensor) -> Any:
+        return source, tf.zeros([tf.shape(source)[0], 1, 0], tf.int32)
+
+    def advance(self, state: Any, tokens: tf.Tensor, position: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        source, targets = state[0], tf.concat([state[1], tokens[:, :, None]], axis=2)
+        inputs = {
+            "source": tf.repeat(source, tf.shape(tokens)[1], axis=0),
+            "target": tf.reshape(targets, [-1, position + 1]),
+        }
+        logits = self.model(inputs, training=False)[:, -1]
+        return tf.reshape(logits, [tf.shape(tokens)[0], -1, logits.shape[-1]]), (source, targets)
+
+    def follow(self, state: Any, parents: tf.Tensor) -> Any:
+        return state[0], tf.gather(state[1], parents, batch_dims=1)

@@ -1,4 +1,4 @@
-"""A Keras model as an engine: lists of ids go in and out of three compiled functions."""
+"""A Keras model as an engine: lists of ids go in and out of a few compiled functions."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,13 +9,14 @@ import tensorflow as tf
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.decoding.beam import Found, beam_search
+from kerasmt.decoding.incremental import step_decoder
 from kerasmt.decoding.sampling import draw, truncate
 from kerasmt.models.transformer import Transformer
-from kerasmt.text.raw import Hypothesis, Ids
+from kerasmt.text.engine import Hypothesis, Ids
 
 _INTEGER, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 _VECTOR, _MATRIX = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.int32)
-_SEARCH = (_MATRIX, _VECTOR, _INTEGER, _REAL, _INTEGER, _VECTOR)
+_SEARCH = (_MATRIX, _VECTOR, _INTEGER, _REAL, _INTEGER, _VECTOR, _MATRIX)
 _SAMPLE = (*_SEARCH, tf.TensorSpec([None], tf.int64), _REAL, _INTEGER, _REAL)
 
 
@@ -26,15 +27,19 @@ class KerasEngine:
     """
 
     def __init__(self, model: Transformer) -> None:
-        self.model = model
+        self.model, self._decoder = model, step_decoder(model)
         self._search = tf.function(self._search_graph, input_signature=_SEARCH, autograph=False)
         self._sample = tf.function(self._sample_graph, input_signature=_SAMPLE, autograph=False)
         self._score = tf.function(self._score_graph, input_signature=[_MATRIX] * 3, autograph=False)
+        self._align = tf.function(self._align_graph, input_signature=[_MATRIX] * 2, autograph=False)
 
     def search(
-        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids = ()
+        self,
+        sources: Sequence[Ids],
+        config: DecodingConfig,
+        banned: Ids = (),
+        prefixes: Sequence[Ids] | None = None,
     ) -> list[list[Hypothesis]]:
-        """The hypotheses for each source of one batch, best first."""
         arguments = (
             _pad([[*source, END] for source in sources]),
             np.array([config.length_limit(len(source)) for source in sources], np.int32),
@@ -42,6 +47,7 @@ class KerasEngine:
             config.length_penalty,
             config.no_repeat_ngram,
             np.array(banned, np.int32),
+            _pad(prefixes or [()] * len(sources)),
         )
         if config.sample:
             seeds = np.array([_seed(config.seed, source) for source in sources], np.int64)
@@ -58,16 +64,16 @@ class KerasEngine:
         ]
 
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
-        """The log-probability of each target token, and then of END, for one batch."""
-        scores = self._score(
-            _pad([[*source, END] for source in sources]),
-            _pad([[BEGIN, *target] for target in targets]),
-            _pad([[*target, END] for target in targets]),
-        ).numpy()
+        labels = _pad([[*target, END] for target in targets])
+        scores = self._score(*_teacher_forced(sources, targets), labels).numpy()
         return [row[: len(ids) + 1].tolist() for row, ids in zip(scores, targets, strict=True)]
 
+    def align(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[np.ndarray]:
+        weights = self._align(*_teacher_forced(sources, targets)).numpy()
+        return [weights[at, : len(ids), : len(sources[at])] for at, ids in enumerate(targets)]
+
     def _search_graph(self, *arguments: tf.Tensor) -> Found:
-        return beam_search(self.model, *arguments)
+        return beam_search(self._decoder, *arguments)
 
     def _sample_graph(self, *arguments: tf.Tensor) -> Found:
         *search, seeds, temperature, top_k, top_p = arguments
@@ -76,11 +82,18 @@ class KerasEngine:
             logits = truncate(allowed / temperature, top_k, top_p)
             return draw(logits, tf.gather(seeds, sentences), step)
 
-        return beam_search(self.model, *search, propose=propose)
+        return beam_search(self._decoder, *search, propose=propose)
 
     def _score_graph(self, source: tf.Tensor, target: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         logits = self.model({"source": source, "target": target}, training=False)
         return tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=2)
+
+    def _align_graph(self, source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+        return self.model.cross_attention({"source": source, "target": target})
+
+
+def _teacher_forced(sources: Sequence[Ids], targets: Sequence[Ids]) -> tuple[np.ndarray, ...]:
+    return _pad([[*ids, END] for ids in sources]), _pad([[BEGIN, *ids] for ids in targets])
 
 
 def _pad(rows: Sequence[Ids]) -> np.ndarray:

@@ -44,7 +44,8 @@ def save_weights(
         "qk_norm": config.query_key_norm,
     }
     encoder = specs.TransformerEncoderSpec(config.encoder_layers, **options)
-    decoder = specs.TransformerDecoderSpec(config.decoder_layers, **options)
+    # With no count of alignment heads, the attention that is returned is the mean of all.
+    decoder = specs.TransformerDecoderSpec(config.decoder_layers, alignment_heads=0, **options)
     encoder.embeddings[0].weight = model.source_matrix.numpy()
     decoder.embeddings.weight = model.target_matrix.numpy()
     decoder.projection.weight = model.output_matrix.numpy()

@@ -7,6 +7,7 @@ import tensorflow as tf
 from kerasmt.config.decoding import LENGTH_MARGIN, DecodingConfig
 from kerasmt.data.tokenization.tokens import END, PAD
 from kerasmt.decoding.beam import beam_search
+from kerasmt.decoding.incremental import step_decoder
 from kerasmt.models.transformer import Transformer
 
 _SOURCE = tf.TensorSpec([None, None], tf.int32, name="source")
@@ -38,7 +39,9 @@ def save_search(model: Transformer, defaults: DecodingConfig, folder: Path) -> N
         source = tf.pad(source, [[0, 0], [0, 1]], constant_values=PAD)
         source = tf.where(tf.equal(tf.range(tf.shape(source)[1]), lengths[:, None]), END, source)
         limits = tf.cast(max_length_ratio * tf.cast(lengths, tf.float64), tf.int32) + LENGTH_MARGIN
-        ids, scores = beam_search(model, source, limits, beam, length_penalty, no_repeat_ngram)
+        ids, scores = beam_search(
+            step_decoder(model), source, limits, beam, length_penalty, no_repeat_ngram
+        )
         ids = tf.where(tf.math.is_finite(scores)[:, :, None], ids, PAD)
         return {"ids": ids[:, :, : tf.reduce_max(_lengths(ids))], "scores": scores}
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 from kerasmt.config.base import validate
 from kerasmt.config.export import SEARCH_OPTIONS, ExportConfig, Format
 from kerasmt.data.tokenization.vocabulary import Vocabulary
-from kerasmt.decoding.ctranslate2_engine import is_export
 from kerasmt.errors import UserError, import_extra
 from kerasmt.export.destination import check_destination, staged
 from kerasmt.models.export_description import Description
-from kerasmt.runs.locate import locate
-from kerasmt.runs.stored import StoredRun
+from kerasmt.models.folder import ModelFolder
+from kerasmt.models.loading import load_transformer
 
 if TYPE_CHECKING:
     from kerasmt.models.transformer import Transformer
@@ -37,23 +36,24 @@ def export_model(model: str | Path, output: str | Path, format: Format, **option
     destination = check_destination(config.output)
     if config.format == "ctranslate2":
         import_extra("ctranslate2", "ctranslate2", "--format ctranslate2")
-    folder = locate(config.model, config.checkpoint, config.average)
-    if is_export(folder):
+    folder = ModelFolder.open(config.model, config.checkpoint, config.average, "translation")
+    if folder.export_format:
         raise UserError(f"{model} is an export already. Give the run's folder.")
-    defaults = StoredRun.open(
-        folder, config.checkpoint, config.average, "translation"
-    ).config.decoding
+    if folder.config.model_class and config.format == "ctranslate2":
+        raise UserError(
+            f"CTranslate2 cannot run the code of {folder.config.model_class}. "
+            "Use --format savedmodel or keras."
+        )
+    defaults = folder.config.decoding
     if defaults.sample:
         logger.warning("The run samples by default, but its export will search with a beam.")
     changes = config.model_dump(include=set(SEARCH_OPTIONS), exclude_unset=True)
     decoding = defaults.with_options({"sample": False, **changes})
 
-    from kerasmt.api.models import load_model
-
-    loaded = load_model(folder, config.checkpoint, config.average)
-    description = Description(config.format, config.quantization, tuple(loaded.steps), decoding)
+    loaded = load_transformer(folder, config.model_class)
+    description = Description(config.format, config.quantization, tuple(folder.steps), decoding)
     with staged(destination) as stage:
-        write_export(loaded.model, loaded.vocabulary, description, stage)
+        write_export(*loaded, description, stage)
     return destination
 
 

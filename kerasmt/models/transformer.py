@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from kerasmt.config.model import ModelConfig
 from kerasmt.data.tokenization.tokens import PAD
+from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 from kerasmt.models.embedding import TokenEmbedding
 from kerasmt.models.positions import causal_mask, positions_in, segment_mask
@@ -95,6 +96,11 @@ class Transformer(keras.Model):
     def output_matrix(self) -> keras.Variable:
         """[target vocabulary, width]. The logits are the hidden states times its transpose."""
         return self.output_embedding.matrix
+
+    def fits(self, vocabulary: Vocabulary) -> bool:
+        """Whether the model has a row for each of the vocabulary's tokens, and no more."""
+        sizes = self.source_vocabulary_size, self.target_vocabulary_size
+        return sizes == (len(vocabulary.source), len(vocabulary.target))
 
     def call(self, inputs: Inputs, training: bool | None = None) -> tf.Tensor:
         return self.output_embedding.logits(self.hidden_states(inputs, training=training))

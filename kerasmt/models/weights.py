@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.errors import UserError
+from kerasmt.models.folder import ModelFolder
 from kerasmt.runs.folder import RunFolder
 
 logger = logging.getLogger("kerasmt")
@@ -70,22 +71,6 @@ def _readable_prefix(folder: RunFolder, step: int) -> Iterator[Path]:
         yield RunFolder(Path(scratch)).prefix(step)
 
 
-def read_weights(folder: RunFolder, steps: Sequence[int]) -> Arrays:
-    """The weights to use a model with, the moving average if there is one, averaged over steps."""
-    total: Arrays = {}
-    for step in steps:
-        try:
-            stored = read_tensors(folder, step, ("weights", "average"))
-        except ValueError as error:
-            raise UserError(
-                f"{folder.prefix(step)} is damaged ({error}). Choose another with --checkpoint: "
-                f"the steps are {', '.join(map(str, folder.steps()))}."
-            ) from None
-        for name, array in (stored["weights"] | stored["average"]).items():
-            total[name] = total.get(name, 0) + array / len(steps)
-    return total
-
-
 def misfits(variables: Mapping[str, Any], arrays: Arrays) -> dict[str, str]:
     """What is wrong with each name that is on one side only or has two shapes."""
     found = {name: "the model has no such weight" for name in arrays if name not in variables}
@@ -109,21 +94,20 @@ def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
         variable.assign(arrays[name])
 
 
-def load_into(model: keras.Model, folder: RunFolder, steps: Sequence[int]) -> None:
-    """Give a run's own model its stored weights."""
-    variables, arrays = named(model.weights), read_weights(folder, steps)
+def load_into(model: keras.Model, folder: ModelFolder) -> None:
+    """Give a folder's own model its stored weights."""
+    variables, arrays = named(model.weights), folder.read_weights()
     if found := misfits(variables, arrays):
         raise UserError(
-            f"The weights in {folder.path} do not fit its config.yaml and tokenizer. "
-            f"Restore those from a copy.\n{describe(found)}"
+            f"The weights in {folder.path} do not fit its settings and tokenizer, or the "
+            f"--model-class. Restore those from a copy.\n{describe(found)}"
         )
     assign(variables, arrays)
 
 
-def start_from(model: keras.Model, folder: RunFolder, skip_mismatched: bool) -> None:
-    """Give `model` the best weights of another run."""
-    variables, steps = named(model.weights), folder.choose("best")
-    arrays = read_weights(folder, steps)
+def start_from(model: keras.Model, folder: ModelFolder, skip_mismatched: bool) -> None:
+    """Give `model` the weights of another."""
+    variables, arrays = named(model.weights), folder.read_weights()
     found = misfits(variables, arrays)
     fitting = {name: variable for name, variable in variables.items() if name not in found}
     if not fitting:
@@ -138,4 +122,4 @@ def start_from(model: keras.Model, folder: RunFolder, skip_mismatched: bool) -> 
     if found:
         logger.warning("Skipped %d weights:\n%s", len(found), describe(found, most=None))
     assign(fitting, arrays)
-    logger.info("Starting from the weights of %s at step %d.", folder.path, steps[0])
+    logger.info("Starting from the weights of %s at step %d.", folder.path, folder.steps[0])

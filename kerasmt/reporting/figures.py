@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 Split = Literal["train", "valid"]
 
@@ -37,6 +38,15 @@ def title_of(name: str) -> str:
     """A figure's name in running text."""
     words = re.sub("^rouge", "ROUGE-", name).rstrip("-").split("_")
     return _TITLES.get(name, " ".join(_NAMES.get(word, word) for word in words))
+
+
+def finite_or_none(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null, at any depth."""
+    if isinstance(value, Mapping):
+        return {name: finite_or_none(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite_or_none(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def format_figure(name: str, value: float) -> str:

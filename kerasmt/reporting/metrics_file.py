@@ -2,13 +2,13 @@
 
 import contextlib
 import json
-import math
-import numbers
 import os
 from pathlib import Path
 from typing import Any
 
-from kerasmt.reporting.figures import Split
+import numpy as np
+
+from kerasmt.reporting.figures import Split, finite_or_none
 from kerasmt.reporting.log_folder import METRICS, is_void
 from kerasmt.runs.folder import write_atomically
 from kerasmt.training.callbacks import Callback, LogEvent, StartEvent, ValidationEvent
@@ -43,7 +43,7 @@ class MetricsFile(Callback):
 
     def _append(self, event: LogEvent | ValidationEvent, split: Split) -> None:
         place = {"step": int(event.step), "split": split, "epoch": int(event.epoch)}
-        figures = {name: _number(value) for name, value in event.metrics.items()}
+        figures = {name: np.asarray(value).item() for name, value in event.metrics.items()}
         size = self._path.stat().st_size
         try:
             with self._path.open("a", encoding="utf-8") as file:
@@ -54,10 +54,4 @@ class MetricsFile(Callback):
 
 
 def _line(record: dict[str, Any]) -> str:
-    return json.dumps(record, allow_nan=False) + "\n"
-
-
-def _number(value: float) -> float | None:
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    return float(value) if math.isfinite(value) else None
+    return json.dumps(finite_or_none(record), allow_nan=False) + "\n"

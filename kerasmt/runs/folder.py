@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,19 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, values: Mapping[str, Any]) -> None:
+    write_atomically(path, json.dumps(values, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(
+            f"{path} is missing or damaged ({error}). Restore it from a copy of the run."
+        ) from None
 
 
 def set_logs_aside(folder: Path, files: Iterable[Path]) -> None:
@@ -185,8 +198,7 @@ class RunFolder:
 
     def write_status(self, status: str, **details: Any) -> None:
         """Say whether the run is running, paused, finished or failed."""
-        text = json.dumps({"status": status, **details}, indent=2)
-        write_atomically(self.path / STATUS, text + "\n")
+        write_json(self.path / STATUS, {"status": status, **details})
 
     def read_status(self) -> str | None:
         try:

@@ -12,6 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kerasmt.config.model import ModelConfig
 from kerasmt.config.run import TrainConfig
 from kerasmt.data.batching.examples import Example, ExampleLoader
 from kerasmt.data.parallel.build_vocabulary import own_tokenizers
@@ -26,9 +27,10 @@ from kerasmt.data.tokenization.encoder_tokenizer import (
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError, import_extra
 from kerasmt.models.backbones import PretrainedBackbone, StackBackbone, TranslatorBackbone
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.heads import TextModel
-from kerasmt.runs.stored import StoredRun
-from kerasmt.tasks import language_model, translation
+from kerasmt.models.loading import load_transformer
+from kerasmt.tasks import language_model
 from kerasmt.tasks.task import Task
 from kerasmt.training.callbacks import EmbeddingTable
 from kerasmt.training.objectives import Batch, Objective
@@ -61,7 +63,7 @@ class BackboneTask(Task):
         if start and encoder_files.is_pretrained(start):
             return PretrainedEncoderTokenizer(start, config.nfc)
         if start:
-            return self._inherited_tokenizer(StoredRun.open(start))
+            return self._inherited_tokenizer(ModelFolder.open(start))
         if config.tokenizer.files:
             vocabulary = own_tokenizers(config.tokenizer.files)
         else:
@@ -95,7 +97,7 @@ class BackboneTask(Task):
         if encoder_files.is_pretrained(start):
             own, given = model.body.backbone.weights, _load_backbone(start).weights
         else:
-            own, given = self._weights_of_a_run(model, StoredRun.open(start))
+            own, given = self._weights_of_a_run(model, ModelFolder.open(start))
         if [one.shape for one in own] != [one.shape for one in given]:
             raise UserError(f"The weights of {start} do not fit. Leave out --preset and sizes.")
         for variable, value in zip(own, given, strict=True):
@@ -103,30 +105,30 @@ class BackboneTask(Task):
         logger.info("Starting from the weights of %s.", self.config.init_from)
 
     @abc.abstractmethod
-    def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+    def weights_of_its_kind(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
         """The model's weights, and theirs in a run of the same task."""
 
-    def _weights_of_a_run(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+    def _weights_of_a_run(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
         if run.config.task == self.config.task:
             return self.weights_of_its_kind(model, run)
         if run.config.task == "lm":
             gpt, _ = language_model.load(run)
             return model.body.weights, [gpt.embedding.matrix, *gpt.decoder.weights]
-        translator, _ = translation.load(run)
+        translator, _ = load_transformer(run)
         if isinstance(model.body, TranslatorBackbone):
             return model.body.translator.weights, translator.weights
         return model.body.weights, [translator.source_matrix, *translator.encoder.weights]
 
-    def _inherited_tokenizer(self, run: StoredRun) -> EncoderTokenizer:
+    def _inherited_tokenizer(self, run: ModelFolder) -> EncoderTokenizer:
         if run.config.task == self.config.task:
             return load_encoder_tokenizer(run.tokenizer_folder)
         if run.config.task == "lm" and not language_model.has_tokenizer(run):
-            raise UserError(f"{run.folder.path} was trained on token ids, so it cannot read text.")
+            raise UserError(f"{run.path} was trained on token ids, so it cannot read text.")
         body: BackboneKind = "causal" if run.config.task == "lm" else self.own_backbone
         vocabulary = Vocabulary.load(run.tokenizer_folder)
         if body == "translator" and len(vocabulary.tags) > 1 and not vocabulary.untagged:
             raise UserError(
-                f"{run.folder.path} needs one of several tags before each source, and judgements "
+                f"{run.path} needs one of several tags before each source, and judgements "
                 "have none. Start from a model with one tag or none, or a pretrained encoder."
             )
         return OwnEncoderTokenizer(vocabulary, body, self.config.nfc)
@@ -151,17 +153,17 @@ class BackboneObjective(Objective):
 
 
 def build_backbone(
-    tokenizer: EncoderTokenizer, config: TrainConfig, dtype: str
+    tokenizer: EncoderTokenizer, config: ModelConfig, dtype: str
 ) -> keras.layers.Layer:
     """The body that reads this tokenizer's tokens, with random weights."""
     if isinstance(tokenizer, PretrainedEncoderTokenizer):
-        make = functools.partial(_new_backbone, tokenizer.architecture, config.model.dropout, dtype)
+        make = functools.partial(_new_backbone, tokenizer.architecture, config.dropout, dtype)
         return PretrainedBackbone(make, dtype=dtype)
     assert isinstance(tokenizer, OwnEncoderTokenizer)
     sizes = len(tokenizer.vocabulary.source), len(tokenizer.vocabulary.target)
     if tokenizer.body == "translator":
-        return TranslatorBackbone(config.model, sizes, dtype=dtype)
-    return StackBackbone(config.model, sizes[0], causal=tokenizer.body == "causal", dtype=dtype)
+        return TranslatorBackbone(config, sizes, dtype=dtype)
+    return StackBackbone(config, sizes[0], causal=tokenizer.body == "causal", dtype=dtype)
 
 
 def _new_backbone(architecture: dict[str, Any], dropout: float, dtype: str) -> keras.Model:

@@ -10,14 +10,14 @@ import keras
 import tensorflow as tf
 
 from kerasmt.config.data import ReadingConfig
-from kerasmt.config.run import TrainConfig
+from kerasmt.config.model import ModelConfig
 from kerasmt.data.batching.examples import ExampleLoader, count_cut, hold_out
 from kerasmt.data.datasets.labels import Labels, TextEncoder, read_labelled
 from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer, load_encoder_tokenizer
 from kerasmt.metrics.classification_metrics import confusion_table, macro_f1
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.heads import TextModel
 from kerasmt.models.weights import load_into
-from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.backbone_task import BackboneObjective, BackboneTask, build_backbone
 from kerasmt.training.measuring import Meter
 from kerasmt.training.objectives import Assessment, Batch, Objective, Tensors
@@ -62,10 +62,10 @@ class ClassificationTask(BackboneTask):
         self._labels.save(folder)
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
-        model = _new_model(self.tokenizer, self._labels, self.config, dtype)
+        model = _new_model(self.tokenizer, self._labels, self.config.model, dtype)
         return model, ClassificationObjective(self._labels)
 
-    def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+    def weights_of_its_kind(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
         """Other labels need a new head."""
         other = load(run)
         if other.labels.names == self._labels.names:
@@ -73,7 +73,7 @@ class ClassificationTask(BackboneTask):
         return model.body.weights, other.model.body.weights
 
     @staticmethod
-    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    def evaluate(run: ModelFolder, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
         texts = read_labelled(files, reading)
         model, encoder, labels = load(run)
         examples = encoder.encode_labelled(texts, labels, files[-1])
@@ -123,17 +123,17 @@ class ClassificationObjective(BackboneObjective):
         return Assessment(texts={"confusion": confusion_table(sums["confusion"], self._names)})
 
 
-def load(run: StoredRun) -> LoadedClassifier:
+def load(run: ModelFolder) -> LoadedClassifier:
     tokenizer, labels = (
         load_encoder_tokenizer(run.tokenizer_folder),
         Labels.load(run.tokenizer_folder),
     )
-    model = _new_model(tokenizer, labels, run.config, "float32")
-    load_into(model, run.folder, run.steps)
+    model = _new_model(tokenizer, labels, run.config.model, "float32")
+    load_into(model, run)
     return LoadedClassifier(model, TextEncoder(tokenizer, run.config.max_length), labels)
 
 
 def _new_model(
-    tokenizer: EncoderTokenizer, labels: Labels, config: TrainConfig, dtype: str
+    tokenizer: EncoderTokenizer, labels: Labels, config: ModelConfig, dtype: str
 ) -> TextModel:
     return TextModel(build_backbone(tokenizer, config, dtype), len(labels.names), name="classifier")

@@ -13,15 +13,14 @@ from kerasmt.config.run import TrainConfig
 from kerasmt.data.batching.windows import RandomWindows, TiledWindows
 from kerasmt.data.datasets.running_text import Content, RunningText, read_content
 from kerasmt.data.parallel.build_vocabulary import own_tokenizers
-from kerasmt.data.tokenization.encoder_tokenizer import read_description, write_description
 from kerasmt.data.tokenization.text_tokenizer import LINE_BREAK, TextTokenizer
 from kerasmt.data.tokenization.tokens import BEGIN, PAD, UNKNOWN
 from kerasmt.decoding.generation import Sampler
 from kerasmt.errors import UserError
+from kerasmt.models.folder import ModelDescription, ModelFolder
 from kerasmt.models.gpt import GPT
 from kerasmt.models.weights import load_into
-from kerasmt.runs.folder import TOKENIZER
-from kerasmt.runs.stored import StoredRun
+from kerasmt.runs.folder import TOKENIZER, read_json, write_json
 from kerasmt.tasks.task import Task
 from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.training.callbacks import EmbeddingTable
@@ -75,7 +74,7 @@ class LanguageModelTask(Task):
     def save_tokenizer(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         has_text = self.tokenizer is not None
-        write_description(folder / _DESCRIPTION, {"size": self._size, "has_text": has_text})
+        write_json(folder / _DESCRIPTION, {"size": self._size, "has_text": has_text})
         if self.tokenizer is not None:
             self.tokenizer.save(folder)
 
@@ -92,7 +91,7 @@ class LanguageModelTask(Task):
         ]
 
     @staticmethod
-    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    def evaluate(run: ModelFolder, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
         """The figures of all of a text."""
         content = read_content(files, reading.encoding)
         model, tokenizer = load(run)
@@ -137,24 +136,24 @@ class _LanguageModelObjective(TokenObjective):
         return Assessment(figures, texts={"sample": settings.prompt + sample})
 
 
-def load(run: StoredRun) -> tuple[GPT, TextTokenizer | None]:
+def load(run: ModelFolder) -> tuple[GPT, TextTokenizer | None]:
     """A run's model, and its tokenizer unless it was trained on ids."""
     tokenizer, size = _load_tokens(run.tokenizer_folder)
     model = GPT(size, run.config.lm.block_size, run.config.model, dtype="float32")
-    load_into(model, run.folder, run.steps)
+    load_into(model, run)
     return model, tokenizer
 
 
-def has_tokenizer(run: StoredRun) -> bool:
-    return read_description(run.tokenizer_folder / _DESCRIPTION)["has_text"]
+def has_tokenizer(run: ModelFolder) -> bool:
+    return read_json(run.tokenizer_folder / _DESCRIPTION)["has_text"]
 
 
 def _load_tokens(folder: Path) -> tuple[TextTokenizer | None, int]:
-    facts = read_description(folder / _DESCRIPTION)
+    facts = read_json(folder / _DESCRIPTION)
     return TextTokenizer.load(folder) if facts["has_text"] else None, facts["size"]
 
 
-def _shape(config: TrainConfig) -> tuple[int, int]:
+def _shape(config: TrainConfig | ModelDescription) -> tuple[int, int]:
     """The width and the rows of a batch."""
     return config.lm.block_size, max(1, config.batch_tokens // config.lm.block_size)
 

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 import keras
 
 from kerasmt.config.data import ReadingConfig
-from kerasmt.config.run import TrainConfig
+from kerasmt.config.model import ModelConfig
 from kerasmt.data.batching.examples import ExampleLoader, count_cut, hold_out
 from kerasmt.data.datasets.qe import TAG_KINDS, QeSample, find_files, read_qe_samples, score_among
 from kerasmt.data.datasets.qe_examples import Annotations, PairEncoder
 from kerasmt.data.files import fingerprint
 from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer, load_encoder_tokenizer
 from kerasmt.errors import UserError
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.heads import TextModel
 from kerasmt.models.weights import load_into
-from kerasmt.runs.stored import StoredRun
+from kerasmt.runs.folder import RunFolder
 from kerasmt.tasks.backbone_task import BackboneTask, build_backbone
 from kerasmt.tasks.quality_objective import PREFIXES, QualityObjective
 from kerasmt.training.measuring import Meter
@@ -79,13 +80,13 @@ class QualityTask(BackboneTask):
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
         objective = QualityObjective(self._taught, self._valid, self.config.quality.bad_weight)
-        return _new_model(self.tokenizer, self.config, dtype), objective
+        return _new_model(self.tokenizer, self.config.model, dtype), objective
 
-    def weights_of_its_kind(self, model: TextModel, run: StoredRun) -> tuple[list, list]:
+    def weights_of_its_kind(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
         return model.weights, load(run).model.weights
 
     @staticmethod
-    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    def evaluate(run: ModelFolder, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
         """The figures at the model's own thresholds, which a test set must not move."""
         taught = Annotations.load(run.tokenizer_folder)
         found = find_files(files, taught.score or "none", score_needed=not taught.tag_kinds)
@@ -113,18 +114,18 @@ class QualityTask(BackboneTask):
             )
 
 
-def load(run: StoredRun) -> LoadedEstimator:
+def load(run: ModelFolder) -> LoadedEstimator:
     tokenizer, annotations = (
         load_encoder_tokenizer(run.tokenizer_folder),
         Annotations.load(run.tokenizer_folder),
     )
-    model = _new_model(tokenizer, run.config, "float32")
-    load_into(model, run.folder, run.steps)
+    model = _new_model(tokenizer, run.config.model, "float32")
+    load_into(model, run)
     encoder = PairEncoder(tokenizer, run.config.max_length, annotations)
     return LoadedEstimator(model, encoder, annotations, _thresholds(run))
 
 
-def _new_model(tokenizer: EncoderTokenizer, config: TrainConfig, dtype: str) -> TextModel:
+def _new_model(tokenizer: EncoderTokenizer, config: ModelConfig, dtype: str) -> TextModel:
     return TextModel(build_backbone(tokenizer, config, dtype), 1, len(TAG_KINDS), name="estimator")
 
 
@@ -138,14 +139,13 @@ def _measurable(taught: Annotations, example: QeSample, name: str) -> list[str]:
     return ["loss", "mean_correlation", *figures]
 
 
-def _thresholds(run: StoredRun) -> dict[str, float]:
+def _thresholds(run: ModelFolder) -> dict[str, float]:
     """Those of each checkpoint's last validation; the mean of them where weights are averaged."""
     try:
-        histories = [run.folder.read_state(step)["validations"] for step in run.steps]
+        histories = [RunFolder(run.path).read_state(step)["validations"] for step in run.steps]
     except (OSError, ValueError) as error:
         raise UserError(
-            f"A checkpoint in {run.folder.path} is damaged ({error}). "
-            "Choose another with --checkpoint."
+            f"A checkpoint in {run.path} is damaged ({error}). Choose another with --checkpoint."
         ) from None
     last: list[dict[str, float]] = [history[-1] if history else {} for history in histories]
     return {

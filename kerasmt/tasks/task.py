@@ -10,9 +10,9 @@ import keras
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
 from kerasmt.data.files import fingerprint
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.weights import start_from
 from kerasmt.runs.folder import RunFolder
-from kerasmt.runs.stored import StoredRun
 from kerasmt.training.callbacks import EmbeddingTable
 from kerasmt.training.objectives import Objective
 
@@ -60,14 +60,14 @@ class Task(abc.ABC):
 
     def take_weights(self, model: keras.Model, start: Path) -> None:
         """Give the model the weights of the one that it starts from."""
-        start_from(model, RunFolder(start), self.config.skip_mismatched)
+        start_from(model, ModelFolder.open(start), self.config.skip_mismatched)
 
     @abc.abstractmethod
     def embeddings(self, model: Any) -> list[EmbeddingTable]:
         """The tables for TensorBoard's projector."""
 
     @staticmethod
-    def evaluate(run: StoredRun, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
+    def evaluate(run: ModelFolder, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
         """A run's figures on a test set. Translation has `api.evaluation`, for exports too."""
         raise NotImplementedError
 

@@ -14,11 +14,10 @@ from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.decoding.keras_engine import KerasEngine
 from kerasmt.metrics.text_metrics import check_metrics, score_texts
+from kerasmt.models.loading import new_transformer
 from kerasmt.models.transformer import Transformer
-from kerasmt.models.weights import load_into
 from kerasmt.runs.cache import cache_folder
 from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, RunFolder, flush_to_disk
-from kerasmt.runs.stored import StoredRun
 from kerasmt.tasks.task import Task
 from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.text.raw import RawTranslator
@@ -58,7 +57,9 @@ class TranslationTask(Task):
         flush_to_disk([run.path / SEEN_SOURCES])
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
-        model = _new_model(self._data.vocabulary, self.config, dtype)
+        model = new_transformer(
+            self._data.vocabulary, self.config.model, self.config.model_class, dtype
+        )
         return model, _TranslationObjective(self.config, self._data, model)
 
     def embeddings(self, model: Transformer) -> list[EmbeddingTable]:
@@ -130,17 +131,6 @@ class _TranslationObjective(TokenObjective):
             _pieces(target, vocabulary.target.pieces),
             np.asarray(self._model.cross_attention(inputs)[0], np.float32),
         )
-
-
-def load(run: StoredRun) -> tuple[Transformer, Vocabulary]:
-    vocabulary = Vocabulary.load(run.tokenizer_folder)
-    model = _new_model(vocabulary, run.config, "float32")
-    load_into(model, run.folder, run.steps)
-    return model, vocabulary
-
-
-def _new_model(vocabulary: Vocabulary, config: TrainConfig, dtype: str) -> Transformer:
-    return Transformer(len(vocabulary.source), len(vocabulary.target), config.model, dtype=dtype)
 
 
 def _pieces(ids: Sequence[int], pieces: Sequence[str]) -> list[str]:

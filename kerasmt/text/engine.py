@@ -1,16 +1,55 @@
-"""Group sentences of similar length, and put the results back in order."""
+"""What runs a model, and how its work is cut into batches."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from kerasmt.config.decoding import DecodingConfig
+
+Ids = Sequence[int]
+"""A sentence's tokens, without BEGIN or END."""
 
 Result = TypeVar("Result")
+
+
+class Hypothesis(NamedTuple):
+    """One result of a search."""
+
+    ids: Ids
+    score: float
+    """Log-probability / length ** length penalty, both with END."""
+
+
+class Engine(Protocol):
+    """TensorFlow or CTranslate2. Each call is one batch."""
+
+    def search(
+        self,
+        sources: Sequence[Ids],
+        config: DecodingConfig,
+        banned: Ids = (),
+        prefixes: Sequence[Ids] | None = None,
+    ) -> list[list[Hypothesis]]:
+        """Up to `config.beam` hypotheses for each source, best first, that begin with its prefix.
+
+        A hypothesis has from 1 to `config.length_limit(len(source))` tokens. After the prefix none
+        of them is PAD, BEGIN or `banned`. An engine raises `UserError` for an option that it lacks.
+        """
+
+    def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
+        """The log-probability of each target token, and then of END."""
+
+    def align(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[np.ndarray]:
+        """The last layer's cross-attention, averaged over heads: [target tokens, source tokens]."""
 
 
 def in_batches(
     run: Callable[[list[int]], Sequence[Result]],
     lengths: Sequence[int],
     batch_size: int,
-    batch_tokens: int,
+    batch_tokens: float = math.inf,
 ) -> list[Result]:
     """Call `run` on batches of indices into `lengths`, and return one result for each index.
 
@@ -22,7 +61,7 @@ def in_batches(
     return [results[index] for index in range(len(lengths))]
 
 
-def _batches(lengths: Sequence[int], batch_size: int, batch_tokens: int) -> Iterator[list[int]]:
+def _batches(lengths: Sequence[int], batch_size: int, batch_tokens: float) -> Iterator[list[int]]:
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         if batch and (len(batch) == batch_size or (len(batch) + 1) * lengths[index] > batch_tokens):

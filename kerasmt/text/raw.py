@@ -1,4 +1,4 @@
-"""From lines of text to their translations, with any engine. Nothing here needs TensorFlow."""
+"""Each line straight to the model, and its translations as lines of text."""
 
 import functools
 import math
@@ -6,49 +6,21 @@ import statistics
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
 
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
+from kerasmt.data.placeholders import placeholders
 from kerasmt.data.tokenization.tokens import END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
-from kerasmt.text.engine import in_batches
+from kerasmt.text.engine import Engine, Hypothesis, Ids, in_batches
+from kerasmt.text.flags import CUT_SHORT, FAILED, MARKUP_LOST, SPLIT, Flag
 from kerasmt.text.segmentation import join_pieces, split_line
-
-Ids = Sequence[int]
-"""A sentence's tokens, without BEGIN or END."""
 
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 _INVISIBLE = ("Cc", "Cf", "Zs")  # Unicode categories: controls, format marks and spaces.
 # Batches of long sentences or wide beams shrink, to about the memory of 50 tokens at beam 5.
 _SLOTS_FOR_EACH_SENTENCE = 256
 _WIDENINGS = 2
-
-
-class Hypothesis(NamedTuple):
-    """One result of a search."""
-
-    ids: Ids
-    score: float
-    """Log-probability / length ** length penalty, both with END."""
-
-
-class Engine(Protocol):
-    """What runs a model: TensorFlow or CTranslate2."""
-
-    def search(
-        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids = ()
-    ) -> list[list[Hypothesis]]:
-        """Up to `config.beam` hypotheses for each source of one batch, best first.
-
-        A hypothesis has from 1 to `config.length_limit(len(source))` tokens, and none of them is
-        PAD, BEGIN or `banned`. An engine raises `UserError` for an option that it lacks.
-        """
-        ...
-
-    def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
-        """The log-probability of each target token, and then of END, for one batch."""
-        ...
 
 
 @dataclass(frozen=True)
@@ -58,18 +30,8 @@ class Translation:
     text: str
     score: float
     """Log-probability / length ** length penalty. For a line cut into pieces, their mean."""
-
-
-@dataclass(frozen=True)
-class LineResult:
-    """All that became of one line."""
-
-    translations: list[Translation]
-    """Distinct, best first, and at least one."""
-    pieces: int = 1
-    """How many pieces the line was translated in."""
-    cut_short: bool = False
-    """Whether the best translation ran into the length limit."""
+    flags: tuple[Flag, ...] = ()
+    """The reasons to look at it."""
 
 
 class RawTranslator:
@@ -83,12 +45,12 @@ class RawTranslator:
         self, lines: Iterable[str], config: DecodingConfig, tag: str | None = None
     ) -> list[str]:
         """The best translation of each line."""
-        return [result.translations[0].text for result in self.search(lines, config, tag)]
+        return [found[0].text for found in self.search(lines, config, tag)]
 
     def search(
         self, lines: Iterable[str], config: DecodingConfig, tag: str | None = None, count: int = 1
-    ) -> list[LineResult]:
-        """Up to `count` translations of each line. The beam is at least `count` wide."""
+    ) -> list[list[Translation]]:
+        """Each line's 1 to `count` translations, best first. The beam is at least `count` wide."""
         if count > 1 and config.sample:
             raise UserError("--n-best needs beam search. For more samples, use another --seed.")
         lines = [line.strip() for line in lines]
@@ -99,7 +61,10 @@ class RawTranslator:
         ]
         sources = [source for group in groups for source in group]
         results = iter(self._search_until_enough(sources, config, count))
-        return [_join([next(results) for _ in group], count) for group in groups]
+        return [
+            _join(line, [next(results) for _ in group], count)
+            for line, group in zip(lines, groups, strict=True)
+        ]
 
     def _pieces(self, line: str, ids: Ids, limit: int, tag: str | None) -> Sequence[Ids]:
         if len(ids) <= limit:
@@ -109,12 +74,12 @@ class RawTranslator:
 
     def _search_until_enough(
         self, sources: Sequence[Ids], config: DecodingConfig, count: int
-    ) -> list[LineResult]:
+    ) -> list[list[Translation]]:
         """Search again for the few sources whose hypotheses were invisible, or equal as text."""
-        results = [LineResult([])] * len(sources)
+        results: list[list[Translation]] = [[] for _ in sources]
 
         def search_where_fewer(least: int, beam: int, banned: Ids = ()) -> None:
-            wanting = [at for at, result in enumerate(results) if len(result.translations) < least]
+            wanting = [at for at, result in enumerate(results) if len(result) < least]
             wide = config.model_copy(update={"beam": min(beam, MAX_BEAM)})
             found = self._search([sources[at] for at in wanting], wide, banned)
             for at, result in zip(wanting, found, strict=True):
@@ -123,16 +88,15 @@ class RawTranslator:
         beam = max(config.beam, count)
         for widening in range(1 + (_WIDENINGS if count > 1 else 0)):
             search_where_fewer(count, beam * 2**widening)
-        if not all(result.translations for result in results):
+        if not all(results):
             search_where_fewer(1, beam, self._invisible_tokens)
         # Only a model whose scores are not finite finds nothing. Validation must survive it.
-        failure = LineResult([Translation(_REPLACEMENT, -math.inf)])
-        return [result if result.translations else failure for result in results]
+        return [found or [Translation(_REPLACEMENT, -math.inf, (FAILED,))] for found in results]
 
     def _search(
         self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids
-    ) -> list[LineResult]:
-        def run(batch: list[int]) -> list[LineResult]:
+    ) -> list[list[Translation]]:
+        def run(batch: list[int]) -> list[list[Translation]]:
             chosen = [sources[index] for index in batch]
             found = self.engine.search(chosen, config, banned)
             return [
@@ -145,17 +109,17 @@ class RawTranslator:
             run, slots, config.batch_size, config.batch_size * _SLOTS_FOR_EACH_SENTENCE
         )
 
-    def _read(self, hypotheses: Sequence[Hypothesis], limit: int) -> LineResult:
+    def _read(self, hypotheses: Sequence[Hypothesis], limit: int) -> list[Translation]:
         """The hypotheses as distinct, visible lines."""
         texts = self.vocabulary.target.decode([list(ids) for ids, _ in hypotheses])
         distinct: dict[str, Hypothesis] = {}
         for text, hypothesis in zip(map(_one_line, texts), hypotheses, strict=True):
             if _is_visible(text):
                 distinct.setdefault(text, hypothesis)
-        return LineResult(
-            [Translation(text, hypothesis.score) for text, hypothesis in distinct.items()],
-            cut_short=any(len(best.ids) >= limit for best in list(distinct.values())[:1]),
-        )
+        return [
+            Translation(text, score, (CUT_SHORT,) if len(ids) >= limit else ())
+            for text, (ids, score) in distinct.items()
+        ]
 
     @functools.cached_property
     def _invisible_tokens(self) -> list[int]:
@@ -175,22 +139,21 @@ def _is_visible(text: str) -> bool:
     return any(unicodedata.category(character) not in _INVISIBLE for character in text)
 
 
-def _join(pieces: Sequence[LineResult], count: int) -> LineResult:
-    """A line's result from its pieces'. Each alternative differs from the best in one piece."""
+def _join(line: str, pieces: Sequence[list[Translation]], count: int) -> list[Translation]:
+    """A line's translations from its pieces'. Each alternative differs from the best in one."""
     if not pieces:
-        return LineResult([Translation("", 0.0)], pieces=0)
-    best = [piece.translations[0] for piece in pieces]
-    changes = [(at, other) for at, piece in enumerate(pieces) for other in piece.translations[1:]]
+        return [Translation("", 0.0)]
+    best, marks = [found[0] for found in pieces], placeholders(line)
+    changes = [(at, other) for at, found in enumerate(pieces) for other in found[1:]]
     changes.sort(key=lambda change: best[change[0]].score - change[1].score)
-    joined: dict[str, float] = {}
+    joined: dict[str, Translation] = {}
     for at, other in [(0, best[0]), *changes]:
         if len(joined) == count:
             break
         parts = [*best[:at], other, *best[at + 1 :]]
         text = join_pieces([part.text for part in parts])
-        joined.setdefault(text, statistics.fmean(part.score for part in parts))
-    return LineResult(
-        [Translation(text, score) for text, score in joined.items()],
-        pieces=len(pieces),
-        cut_short=any(piece.cut_short for piece in pieces),
-    )
+        flags = [SPLIT] * (len(parts) > 1) + [MARKUP_LOST] * bool(marks - placeholders(text))
+        flags += dict.fromkeys(flag for part in parts for flag in part.flags)
+        score = statistics.fmean(part.score for part in parts)
+        joined.setdefault(text, Translation(text, score, tuple(flags)))
+    return list(joined.values())

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.data.tokenization.tokens import END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
-from kerasmt.text.engine import in_batches
-from kerasmt.text.raw import Engine
+from kerasmt.text.engine import Engine, in_batches
 
 MAX_SCORED_LENGTH = 2048
 """The most tokens on a side. Attention's memory grows with the square of this."""

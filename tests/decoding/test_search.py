@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END, PAD, UNKNOWN
-from kerasmt.decoding import incremental
 from kerasmt.decoding.beam import beam_search
+from kerasmt.decoding.incremental import CachedDecoder, UncachedDecoder
 from kerasmt.decoding.keras_engine import KerasEngine
 from kerasmt.decoding.top_k import best_tokens
 from tests.models.small import ARCHITECTURES, randomize, small_model
@@ -69,20 +69,22 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_cached_equals_uncached(architecture):
+@pytest.mark.parametrize("kind", [CachedDecoder, UncachedDecoder])
+def test_step_by_step_equals_all_at_once(architecture, kind):
     model = small_model(**ARCHITECTURES[architecture])
     source = np.array([[4, 5, 6, END], [7, END, PAD, PAD]], np.int32)
-    state, prefixes = incremental.start(model, source), np.full((2, 1, 1), BEGIN)
+    decoder = kind(model)
+    state, prefixes = decoder.start(source), np.full((2, 1, 1), BEGIN)
     random = np.random.default_rng(0)
     for step in range(4):
-        logits, state = incremental.advance(model, state, prefixes[:, :, -1], tf.constant(step))
+        logits, state = decoder.advance(state, prefixes[:, :, -1], tf.constant(step))
         repeated = np.repeat(source, prefixes.shape[1], axis=0)
         full = model({"source": repeated, "target": prefixes.reshape(-1, step + 1)})
         np.testing.assert_allclose(np.reshape(logits, (-1, 12)), full[:, -1], atol=1e-4)
         parents = random.integers(prefixes.shape[1], size=(2, 3))
         kept = np.take_along_axis(prefixes, parents[:, :, None], axis=1)
         prefixes = np.concatenate([kept, random.integers(4, 12, (2, 3, 1))], axis=2)
-        state = state.follow(parents)
+        state = decoder.follow(state, parents)
 
 
 @pytest.mark.parametrize("penalty", [0, 0.6, 1, 2])
@@ -152,22 +154,22 @@ def test_neighbours_change_nothing(engine, options):
 
 def test_new_shapes_and_options_cause_no_tracing(engine, monkeypatch):
     engine.search(SOURCES, SHORT)
-    monkeypatch.setattr(incremental, "start", lambda *_: pytest.fail("traced again"))
+    monkeypatch.setattr(CachedDecoder, "start", lambda *_: pytest.fail("traced again"))
     other = DecodingConfig(beam=7, length_penalty=0.3, no_repeat_ngram=4, max_length_ratio=0.5)
     assert [len(found) for found in engine.search([[4] * 20], other, banned=[5])] == [7]
     assert engine.search([], other) == []
 
 
 def test_finished_sentences_leave_the_batch(engine, monkeypatch):
-    sizes, advance = [], incremental.advance
+    sizes, advance = [], CachedDecoder.advance
 
-    def counting(model, state, tokens, position):
+    def counting(decoder, state, tokens, position):
         sizes.append(len(tokens))
-        return advance(model, state, tokens, position)
+        return advance(decoder, state, tokens, position)
 
-    monkeypatch.setattr(incremental, "advance", counting)
+    monkeypatch.setattr(CachedDecoder, "advance", counting)
     source = tf.constant([[4, END]] * 3)
-    beam_search(engine.model, source, tf.constant([1, 3, 2]), 50, 1.0)
+    beam_search(CachedDecoder(engine.model), source, tf.constant([1, 3, 2]), 50, 1.0)
     assert sizes == [3, 3, 2, 1]
 
 

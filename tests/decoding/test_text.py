@@ -15,8 +15,8 @@ from kerasmt.data.tokenization.tokenizer import Tokenizer
 from kerasmt.data.tokenization.tokens import END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
-from kerasmt.text.engine import in_batches
-from kerasmt.text.raw import Hypothesis, RawTranslator
+from kerasmt.text.engine import Hypothesis, in_batches
+from kerasmt.text.raw import RawTranslator
 from kerasmt.text.scoring import MAX_SCORED_LENGTH
 from kerasmt.text.segmentation import join_pieces, split_line
 
@@ -109,7 +109,7 @@ def test_a_long_line_is_translated_in_pieces_with_a_warning(warnings):
     assert copying.translate(["a", long]) == ["a", long]
     assert max(len(s) for batch in copying._translator.engine.batches for s in batch) <= 8
     assert len(warnings) == 1
-    assert warnings[0].startswith("Line 2 is longer than --max-source-length")
+    assert warnings[0].endswith("--max-source-length, and were translated in pieces: line 2.")
     (found,) = copying.n_best([long], 3)
     assert len({one.text for one in found}) == 3
     assert found[0].score == -1 > found[1].score

@@ -6,18 +6,21 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from kerasmt import Translator, Vocabulary
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
-from kerasmt.decoding.ctranslate2_engine import load_export
+from kerasmt.decoding.ctranslate2_engine import CTranslate2Engine
 from kerasmt.errors import UserError
 
 _random = np.random.default_rng(0)
 SOURCES = [_random.integers(4, 60, size).tolist() for size in (*range(1, 13), 20, 30)]
+TARGETS = [_random.integers(4, 40, len(source)).tolist() for source in reversed(SOURCES)]
 
 
 @pytest.fixture(scope="module")
 def exported(export):
-    return load_export(export("ctranslate2"))[0]
+    folder = export("ctranslate2")
+    return CTranslate2Engine(folder, Vocabulary.load(folder / "tokenizer"))
 
 
 def ids_of(found):
@@ -30,6 +33,26 @@ def test_greedy_search_is_the_same(ngram, exported, engine):
     assert ids_of(exported.search(SOURCES, config, [7])) == ids_of(
         engine.search(SOURCES, config, [7])
     )
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_both_engines_continue_a_prefix_and_score_all_of_it(beam, exported, engine):
+    config = DecodingConfig(beam=beam, max_length_ratio=0.5)
+    prefixes = [target[: index % 4] for index, target in enumerate(TARGETS)]
+    ours, theirs = (one.search(SOURCES, config, (), prefixes) for one in (engine, exported))
+    assert beam > 1 or ids_of(ours) == ids_of(theirs)
+    for found in (ours, theirs):
+        best = [hypotheses[0] for hypotheses in found]
+        assert [one.ids[: len(p)] for one, p in zip(best, prefixes, strict=True)] == prefixes
+        means = [np.mean(one) for one in engine.score(SOURCES, [one.ids for one in best])]
+        assert [one.score for one in best] == pytest.approx(means, abs=1e-3)
+
+
+def test_both_engines_align_alike(exported, engine):
+    ours, theirs = (one.align(SOURCES, TARGETS) for one in (engine, exported))
+    for source, target, own, other in zip(SOURCES, TARGETS, ours, theirs, strict=True):
+        assert own.shape == (len(target), len(source))
+        np.testing.assert_allclose(own, other, atol=1e-4)
 
 
 @pytest.mark.parametrize("beam", [1, 2, 4])
@@ -118,4 +141,4 @@ def test_an_export_that_cannot_be_used_says_why(damage, message, export):
     folder = export("ctranslate2")
     damage(folder)
     with pytest.raises(UserError, match=message):
-        load_export(folder)
+        Translator.load(folder)

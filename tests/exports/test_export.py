@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from kerasmt.api.evaluation import evaluate_model
-from kerasmt.api.models import load_model
 from kerasmt.api.translator import Translator
 from kerasmt.data.parallel.demo import write_demo
 from kerasmt.data.parallel.overlap import source_keys
@@ -17,6 +16,8 @@ from kerasmt.data.readers import read_pairs
 from kerasmt.errors import UserError
 from kerasmt.export.writing import export_model
 from kerasmt.metrics.text_metrics import score_texts
+from kerasmt.models.folder import ModelFolder
+from kerasmt.models.loading import load_transformer
 from tests.exports.processes import run_without
 
 pytestmark = pytest.mark.slow
@@ -72,9 +73,9 @@ def test_the_example_searches_with_the_exports_defaults(exports, sources):
 
 
 def test_the_keras_file_has_the_chosen_weights(exports, trained_run):
-    chosen = load_model(trained_run, "latest", 2)
+    chosen = ModelFolder.open(trained_run, "latest", 2)
     loaded = keras.saving.load_model(exports / "keras" / "model.keras")
-    for got, expected in zip(loaded.weights, chosen.model.weights, strict=True):
+    for got, expected in zip(loaded.weights, load_transformer(chosen)[0].weights, strict=True):
         np.testing.assert_array_equal(got, expected)
     assert json.loads((exports / "keras" / "export.json").read_text())["steps"] == chosen.steps
 

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from kerasmt.models.folder import ModelFolder
 from kerasmt.runs.folder import RunFolder
 from tests.commands import run
 
@@ -46,7 +47,6 @@ def test_a_new_machine_goes_on_from_the_mirror_alone(bucket, s3, tmp_path, monke
 
     best = machine.folder.choose("best")
     new_machine()
-    from kerasmt.api.models import load_model
-
-    loaded = load_model(bucket.url)
-    assert list(loaded.steps) == RunFolder(loaded.folder).steps() == best
+    fetched = ModelFolder.open(bucket.url)
+    assert fetched.read_weights()
+    assert fetched.steps == RunFolder(fetched.path).steps() == best

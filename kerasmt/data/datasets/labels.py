@@ -14,12 +14,9 @@ from kerasmt.config.base import suggest
 from kerasmt.config.data import ReadingConfig
 from kerasmt.data.batching.examples import Example
 from kerasmt.data.readers import Reading, log_notes, read
-from kerasmt.data.tokenization.encoder_tokenizer import (
-    EncoderTokenizer,
-    read_description,
-    write_description,
-)
+from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer
 from kerasmt.errors import UserError
+from kerasmt.runs.folder import read_json, write_json
 
 logger = logging.getLogger("kerasmt")
 
@@ -80,10 +77,10 @@ class Labels:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(read_description(folder / _FILE)["labels"])
+        return cls(read_json(folder / _FILE)["labels"])
 
     def save(self, folder: Path) -> None:
-        write_description(folder / _FILE, {"labels": self.names})
+        write_json(folder / _FILE, {"labels": self.names})
 
     def numbers(self, examples: Sequence[Labelled], file: str) -> list[int]:
         """Each example's place among the labels."""

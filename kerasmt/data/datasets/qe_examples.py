@@ -10,12 +10,8 @@ import numpy as np
 
 from kerasmt.data.batching.examples import Example
 from kerasmt.data.datasets.qe import TAG_KINDS, QeSample, score_among
-from kerasmt.data.tokenization.encoder_tokenizer import (
-    EncoderTokenizer,
-    Ids,
-    read_description,
-    write_description,
-)
+from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer, Ids
+from kerasmt.runs.folder import read_json, write_json
 
 _FILE = "annotations.json"
 
@@ -43,10 +39,10 @@ class Annotations:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**read_description(folder / _FILE))
+        return cls(**read_json(folder / _FILE))
 
     def save(self, folder: Path) -> None:
-        write_description(folder / _FILE, asdict(self))
+        write_json(folder / _FILE, asdict(self))
 
     def scores_of(self, outputs: np.ndarray) -> np.ndarray:
         """The model's outputs on the data's scale, and within its range."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kerasmt.data import languages
 from kerasmt.data.readers import label_columns
 from kerasmt.data.readers.reading import Reading
-from kerasmt.errors import UserError
+from kerasmt.errors import LanguageError, UserError
 
 _SOURCES = "source src original input quelle quelltext ausgangstext"
 _TARGETS = "target tgt trg translation translated output reference ziel zieltext übersetzung"
@@ -123,8 +123,8 @@ def _by_meaning(names: Sequence[str], reading: Reading) -> tuple[int, int]:
             first, second = (_side(names[index]) for index in two)
             reverse = first == "target" != second or second == "source" != first
             return (two[1], two[0]) if reverse else (two[0], two[1])
-    option = "--languages" if len(spoken) > 2 else "--columns"
-    raise UserError(
+    option, error = ("--languages", LanguageError) if len(spoken) > 2 else ("--columns", UserError)
+    raise error(
         f"{reading.name} does not say which two columns hold the pair. "
         f"Give {option} SOURCE TARGET, from: {_listed(names)}."
     )

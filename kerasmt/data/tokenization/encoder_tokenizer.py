@@ -1,16 +1,16 @@
 """How text reaches the body of a classifier or a quality estimator, and which body that is."""
 
 import abc
-import json
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from kerasmt.data.tokenization import encoder_files
 from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError, import_extra
+from kerasmt.runs.folder import read_json, write_json
 
 Ids = list[int]
 BackboneKind = Literal["encoder", "causal", "translator", "pretrained"]
@@ -52,7 +52,7 @@ class EncoderTokenizer(abc.ABC):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        write_description(folder / _DESCRIPTION, {"body": self.body, "nfc": self.nfc})
+        write_json(folder / _DESCRIPTION, {"body": self.body, "nfc": self.nfc})
 
     @abc.abstractmethod
     def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]: ...
@@ -135,7 +135,7 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
 
 def load_encoder_tokenizer(folder: Path) -> EncoderTokenizer:
     """What `EncoderTokenizer.save` wrote."""
-    stored = read_description(folder / _DESCRIPTION)
+    stored = read_json(folder / _DESCRIPTION)
     if stored["body"] == "pretrained":
         return PretrainedEncoderTokenizer(folder, stored["nfc"])
     return OwnEncoderTokenizer(Vocabulary.load(folder), stored["body"], stored["nfc"])
@@ -143,17 +143,4 @@ def load_encoder_tokenizer(folder: Path) -> EncoderTokenizer:
 
 def stored_backbone(folder: Path) -> BackboneKind:
     """The kind of body that a saved tokenizer is for."""
-    return read_description(folder / _DESCRIPTION)["body"]
-
-
-def write_description(file: Path, facts: dict[str, Any]) -> None:
-    file.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", "utf-8")
-
-
-def read_description(file: Path) -> dict[str, Any]:
-    try:
-        return json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"{file} is missing or damaged ({error}). Restore it from a copy of the run."
-        ) from None
+    return read_json(folder / _DESCRIPTION)["body"]
