@@ -133,11 +133,12 @@ class CTranslate2Engine:
         config: DecodingConfig,
     ) -> list[list[Hypothesis]]:
         """CTranslate2's scores leave out a prefix, and the END of what the limit has cut off."""
+        has_prefixes = any(prefixes)  # One prefix changes the scores of its whole batch.
         places = [
             (row, rank)
             for row, hypotheses in enumerate(found)
             for rank, (ids, _) in enumerate(hypotheses)
-            if prefixes[row] or len(ids) == config.length_limit(len(sources[row]))
+            if has_prefixes or len(ids) == config.length_limit(len(sources[row]))
         ]
         targets = [found[row][rank].ids for row, rank in places]
         by_token = self.score([sources[row] for row, _ in places], targets) if places else []
