@@ -1,6 +1,6 @@
 """The errors meant for users."""
 
-import importlib
+import importlib.util
 from types import ModuleType
 
 
@@ -39,3 +39,9 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the '{extra}' extra. "
             f'In a checkout of kerasmt, run: pip install ".[{extra}]"'
         ) from error
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Refuse a missing extra early, without the seconds that importing it can take."""
+    if importlib.util.find_spec(module) is None:
+        import_extra(module, extra, purpose)

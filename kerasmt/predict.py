@@ -46,10 +46,7 @@ def main(arguments: Sequence[str]) -> None:
     run = ModelFolder.open(
         config.model, config.checkpoint, config.average, "classification", "quality"
     )
-    if run.config.task == "quality":
-        _judge(run, config)
-    else:
-        _classify(run, config)
+    {"classification": _classify, "quality": _judge}[run.config.task](run, config)
 
 
 def _classify(run: ModelFolder, config: PredictConfig) -> None:

@@ -28,7 +28,7 @@ class TextGenerator:
         from kerasmt.tasks.language_model import TextSampler
 
         self.model, self.tokenizer = model, tokenizer
-        self._writer = TextSampler(model, tokenizer)
+        self._sampler = TextSampler(model, tokenizer)
 
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
@@ -47,7 +47,7 @@ class TextGenerator:
         """The same text, piece by piece as it is drawn."""
         if not isinstance(prompt, str):
             raise UserError("The prompt should be one string. For ids, call generate_ids.")
-        return self._writer.stream(prompt, validate(GenerationConfig, options))
+        return self._sampler.stream(prompt, validate(GenerationConfig, options))
 
     def generate_ids(self, prompt: Sequence[int] | np.ndarray, **options: Any) -> list[int]:
         """The ids after at least one id."""
@@ -55,4 +55,4 @@ class TextGenerator:
         if ids.max() >= self.model.vocabulary_size:
             raise UserError(f"The model's ids end at {self.model.vocabulary_size - 1}.")
         config = validate(GenerationConfig, options)
-        return list(self._writer.sampler.tokens(ids.tolist(), config))
+        return list(self._sampler.sampler.tokens(ids.tolist(), config))

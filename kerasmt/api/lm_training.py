@@ -16,8 +16,9 @@ from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.gpt import GPT
 from kerasmt.runs.cache import cached
+from kerasmt.runs.directory import RunDirectory
 from kerasmt.tasks.language_model import load
-from kerasmt.tasks.settings import folder_of, resolve_config
+from kerasmt.tasks.settings import resolve_config
 from kerasmt.training.callbacks import Callback, CheckpointEvent, StepEvent, TrainingResult
 
 Ids = Sequence[int] | np.ndarray
@@ -89,7 +90,7 @@ def _train(
     callbacks = [recorder, *given.pop("callbacks", ())]
     config = resolve_config(given.pop("config", None), given)
     result = Trainer.from_config(config, callbacks=callbacks).train(resume=True)
-    folder = folder_of(config).path
+    folder = RunDirectory.of(config).folder.path
     losses = [validation["loss"] for validation in result.validations] or [np.nan]
     best = result.best["loss"] if result.best else np.nan
     statistics = LanguageModelStatistics(

@@ -50,7 +50,7 @@ class Classifier:
         from kerasmt.tasks.classification import load
 
         model, self._encoder, labels = load(run)
-        self._reader = Predictor(model, run.config.batch_tokens)
+        self._predictor = Predictor(model, run.config.batch_tokens)
         self.labels = labels.names
 
     @classmethod
@@ -61,7 +61,7 @@ class Classifier:
     def predict(self, texts: Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order."""
         examples = self._encoder.encode(checked_texts(texts, "texts"))
-        return list(map(self._prediction, examples, self._reader.read(examples)))
+        return list(map(self._prediction, examples, self._predictor.read(examples)))
 
     def _prediction(self, example: Example, output: Mapping[str, np.ndarray]) -> Prediction:
         logits = output["text"]
@@ -79,7 +79,7 @@ class QualityEstimator:
         from kerasmt.tasks.quality import load
 
         model, self._encoder, self._taught, self._thresholds = load(run)
-        self._reader = Predictor(model, run.config.batch_tokens)
+        self._predictor = Predictor(model, run.config.batch_tokens)
 
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
@@ -97,7 +97,7 @@ class QualityEstimator:
         pairs = zip(sources, translations, strict=True)
         judged = [QeSample(source.split(), translation.split()) for source, translation in pairs]
         examples = self._encoder.encode(judged)
-        return list(map(self._estimate, judged, examples, self._reader.read(examples)))
+        return list(map(self._estimate, judged, examples, self._predictor.read(examples)))
 
     def _estimate(
         self, pair: QeSample, example: Example, output: Mapping[str, np.ndarray]

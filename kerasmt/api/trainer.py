@@ -11,28 +11,29 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
-from kerasmt.api.home import Home, PlainHome
-from kerasmt.api.runs import Run
 from kerasmt.config.run import TrainConfig
 from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.cluster import shared_settings
-from kerasmt.distributed.replicas import Replicas
+from kerasmt.distributed.replicas import replicas_of
 from kerasmt.errors import UserError
 from kerasmt.reporting.console.terminal import show_messages
 from kerasmt.reporting.setup import build_callbacks
 from kerasmt.runs.folder import CONFIG, RunFolder
 from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord
-from kerasmt.tasks.settings import resolve_config
-from kerasmt.training.arguments import (
+from kerasmt.tasks.build import build_run
+from kerasmt.tasks.from_parts import (
     bare_optimizer,
     checked_config,
+    context_for,
     describe_optimizer,
     objective_for,
 )
+from kerasmt.tasks.settings import resolve_config
 from kerasmt.training.batch_stream import BatchStream
-from kerasmt.training.callbacks import Callback, RunDescription, TrainingResult
+from kerasmt.training.callbacks import Callback, TrainingResult
 from kerasmt.training.checkpoints import Checkpoints
+from kerasmt.training.context import RunContext, StatusWriter
 from kerasmt.training.loop import Loop
 from kerasmt.training.state import TrainerState
 from kerasmt.training.step import Step
@@ -40,6 +41,11 @@ from kerasmt.training.step import Step
 logger = logging.getLogger("kerasmt")
 PathLike = str | os.PathLike
 _MEMORY = "memory"
+_CANNOT_SEEK = (
+    "This loader cannot seek, so the batches already used in this epoch are read again and "
+    "skipped. Resuming is exact only if an epoch always has the same order: a function of the "
+    "epoch can ensure that, and a reshuffling tf.data.Dataset cannot."
+)
 
 
 class Trainer:
@@ -59,6 +65,7 @@ class Trainer:
         callbacks: receivers of the run's events.
         accumulate: how many of the loader's batches make one update.
         strategy: the `tf.distribute` strategy in whose scope the model and optimizer were made.
+        context: what `build_run` knows of a run. It is not part of the public API.
     """
 
     def __init__(
@@ -76,33 +83,34 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
         accumulate: int = 1,
         strategy: tf.distribute.Strategy | None = None,
+        context: RunContext | None = None,
     ) -> None:
         self.model, self.optimizer = model, bare_optimizer(optimizer)
         self.config = checked_config(config or TrainerConfig(), val_loader is not None, accumulate)
         if self.config.report.console:
             show_messages()
-        self._objective = objective_for(model, criterion, metrics)
+        self._objective = objective_for(model, criterion, metrics, val_loader)
         self._train_stream = BatchStream(train_loader, self._objective.prepare, accumulate)
         self._valid_stream = (
             None if val_loader is None else BatchStream(val_loader, self._objective.prepare)
         )
-        self._replicas = Replicas(strategy or tf.distribute.get_strategy())
+        self._replicas = replicas_of(strategy or tf.distribute.get_strategy())
         self._replicas.check_agreement(lambda: shared_settings(self.config))
         with self._replicas.watching_peers():
             with self._replicas.scope():
                 self._objective.build(model, self._train_stream.example)
             self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
-        self._reporters = build_callbacks(self.config.report, Path(log_dir) if log_dir else None)
-        self._callbacks = list(callbacks)
         settings = self.config.model_dump(mode="json")
         settings |= {"accumulate": accumulate, "optimizer": describe_optimizer(self.optimizer)}
-        self._description = RunDescription(settings)
-        self._home: Home | None = None
-        if checkpoint_dir:
-            self._home = PlainHome(RunFolder(Path(checkpoint_dir)), settings)
+        self._context = context or context_for(model, train_loader, checkpoint_dir, settings)
+        self._directory, self._started = self._context.directory, self._context.started
+        self._callbacks = [
+            *build_callbacks(self.config.report, Path(log_dir) if log_dir else None),
+            *([StatusWriter(self._directory)] if self._directory else []),
+            *callbacks,
+        ]
         self._state = TrainerState()
         self._resume_at: str | int | None = None
-        self._started: float | None = None
 
     @classmethod
     def from_config(
@@ -113,7 +121,11 @@ class Trainer:
         **settings: Any,
     ) -> Self:
         """The trainer that `kerasmt train` would make from a YAML file and the settings on top."""
-        return cls._of(resolve_config(config, settings), callbacks, time.monotonic())
+        resolved = resolve_config(config, settings)
+        if resolved.report.console:
+            show_messages()
+        with build_run(resolved) as parts:
+            return cls(**parts, callbacks=callbacks)
 
     @classmethod
     def from_run(
@@ -139,24 +151,6 @@ class Trainer:
         trainer.restore(checkpoint)
         return trainer
 
-    @classmethod
-    def _of(cls, config: TrainConfig, callbacks: Sequence[Callback], started: float) -> Self:
-        if config.report.console:
-            show_messages()
-        run = Run(config)
-        parts = (
-            run.model,
-            run.optimizer,
-            run.objective,
-            run.task.train_loader,
-            run.task.valid_loader,
-        )
-        trainer = cls(
-            *parts, run.log_dir, config=run.config, callbacks=callbacks, strategy=run.strategy
-        )
-        trainer._home, trainer._description, trainer._started = run, run.description(), started
-        return trainer
-
     def train(self, resume: bool = False) -> TrainingResult:
         """Train until a limit, early stopping or the time limit, and return the run's statistics.
 
@@ -169,9 +163,9 @@ class Trainer:
         if resume and self._resume_at is None:
             self._resume_at = "latest"
         with contextlib.ExitStack() as stack:
-            self._replicas.from_chief(lambda: self._take_folder(stack))
+            changes = self._replicas.from_chief(lambda: self._take_folder(stack))
             self._restore()
-            loop, home = self._loop(started), self._home
+            loop = self._loop(started)
             self._resume_at = "latest"
             reason = loop.finished()
             if self._state.beyond_limit(self.config):
@@ -185,20 +179,16 @@ class Trainer:
                     "This run finished at step %d. To go on, raise its %s.",
                     *(self._state.step, "limit" if reason == "limit" else "patience"),
                 )
-                return loop.journal.result(reason)
-            if self._state.step:
-                self._announce_resuming()
-            step = self._state.step
-            if later := self._replicas.from_chief(lambda: home and home.folder.rewind(step)):
-                logger.info("Moved the later checkpoints %s to set-aside/.", later)
+                return self._state.result(reason)
+            self._replicas.from_chief(lambda: self._begin(changes))
             stack.callback(self._note_unsaved_steps)
-            return loop.run(self._description)
+            return loop.run(self._context.description)
 
     def restore(self, checkpoint: str | int = "best") -> None:
         """Go back to "best", "latest" or a step. This changes no file until `train()` goes on."""
-        if self._home is None:
+        if self._directory is None:
             raise UserError("There is nothing to restore without a checkpoint_dir.")
-        folder = self._home.folder
+        folder = self._directory.folder
         self._replicas.from_chief(lambda: folder.choose(checkpoint))
         self._resume_at = checkpoint
         self._restore()
@@ -207,39 +197,50 @@ class Trainer:
         """Within this `with` block, the model holds the moving average that validation judges."""
         return self._step.average.in_place_of_weights()
 
-    def _take_folder(self, stack: contextlib.ExitStack) -> None:
-        if (home := self._home) is None:
-            return
-        stack.enter_context(home.held())
-        if home.folder.steps() and self._resume_at is None:
+    def _take_folder(self, stack: contextlib.ExitStack) -> list[str]:
+        """Returns the permitted ways in which this run differs from the folder's."""
+        if self._directory is None:
+            return []
+        stack.enter_context(self._directory.held())
+        folder = self._directory.folder
+        if folder.steps() and self._resume_at is None:
             raise UserError(
-                f"{home.folder.path} already holds a run. Call train(resume=True) to go on with "
-                "it, or choose another folder or name."
+                f"{folder.path} already holds a run. Call train(resume=True) to go on with it, "
+                "or choose another folder or name."
             )
-        home.check_settings()
+        return self._context.record.changes(folder) if folder.steps() else []
 
     def _was_finished(self) -> bool:
         """False if the process was killed between its last save and saying so."""
-        if self._home is None:
+        if self._directory is None:
             return True
-        self._home.upload()
-        return self._home.folder.read_status() == "finished"
+        self._directory.upload()
+        return self._directory.folder.read_status() == "finished"
+
+    def _begin(self, changes: Sequence[str]) -> None:
+        step = self._state.step
+        if step:
+            logger.info("Resuming at step %d.", step)
+        if step and not self._train_stream.resumes_exactly:
+            logger.warning(_CANNOT_SEEK)
+        if self._directory and (later := self._directory.folder.rewind(step)):
+            logger.info("Moved the later checkpoints %s to set-aside/.", later)
+        for change in changes:
+            logger.info("Changed: %s.", change)
+        self._context.begin(step)
 
     def _checkpoints(self) -> Checkpoints | None:
-        if (home := self._home) is None:
+        if (directory := self._directory) is None:
             return None
-        return Checkpoints(home.folder, self._step, self.config, home.check_lock)
+        return Checkpoints(directory.folder, self._step, self.config, directory.check_lock)
 
     def _restore(self) -> None:
         """Only the chief reads the folder, so the hosts need no file system in common."""
 
         def read() -> dict[str, Any]:
             checkpoints = self._checkpoints()
-            if (
-                checkpoints
-                and self._resume_at not in (None, _MEMORY)
-                and checkpoints.folder.steps()
-            ):
+            from_disk = self._resume_at not in (None, _MEMORY)
+            if checkpoints and from_disk and checkpoints.folder.steps():
                 self._state = checkpoints.restore(str(self._resume_at))
                 self._step.intact = True
             return self._state.model_dump()
@@ -251,7 +252,7 @@ class Trainer:
 
     def _note_unsaved_steps(self) -> None:
         """After a failed save, the trainer itself holds the latest state of the run."""
-        saved = max(self._home.folder.steps(), default=0) if self._home else 0
+        saved = max(self._directory.folder.steps(), default=0) if self._directory else 0
         if self._step.intact and self._state.step > saved:
             self._resume_at = _MEMORY
 
@@ -265,15 +266,6 @@ class Trainer:
             train_stream=self._train_stream,
             valid_stream=self._valid_stream,
             checkpoints=self._checkpoints(),
-            callbacks=[*self._reporters, *filter(None, [self._home]), *self._callbacks],
+            callbacks=self._callbacks,
             started=started,
         )
-
-    def _announce_resuming(self) -> None:
-        logger.info("Resuming at step %d.", self._state.step)
-        if not self._train_stream.resumes_exactly:
-            logger.warning(
-                "This loader cannot seek, so the batches already used in this epoch are read again "
-                "and skipped. Resuming is exact only if an epoch always has the same order: a "
-                "function of the epoch can ensure that, and a reshuffling tf.data.Dataset cannot."
-            )

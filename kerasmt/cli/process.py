@@ -1,9 +1,15 @@
 """Settings for the whole process, which a command may make and a library must not."""
 
+import contextlib
 import ctypes
 import logging
 import os
 import platform
+import sys
+from collections.abc import Iterator
+
+from kerasmt.distributed.cluster import find_cluster
+from kerasmt.errors import TrainingError, UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _LARGEST_C_INT = 2**31 - 1
@@ -29,3 +35,23 @@ def quieten_tensorflow() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         # It takes the traces of the step's several functions for one that is traced too often.
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def as_worker() -> Iterator[bool]:
+    """Yields whether this process is the chief. In a cluster, a failure ends it abruptly.
+
+    The others may be waiting for it inside TensorFlow, which notices a broken connection, but not
+    always a peer that shuts down in good order. By then the run is saved and its lock given back.
+    """
+    cluster, logger = find_cluster(), logging.getLogger("kerasmt")
+    if cluster and cluster.rank:
+        logger.setLevel(logging.WARNING)
+    try:
+        yield cluster is None or cluster.rank == 0
+    except Exception as error:
+        if isinstance(error, UserError) or cluster is None:
+            raise
+        logger.error("%s", error, exc_info=not isinstance(error, TrainingError))
+        sys.stderr.flush()
+        os._exit(1)

@@ -13,7 +13,7 @@ from kerasmt.config.tasks import TASKS
 from kerasmt.data.parallel.demo import write_demo
 from kerasmt.reporting.figures import format_duration, format_figure, title_of
 from kerasmt.runs.cache import cache_folder
-from kerasmt.tasks.settings import folder_of
+from kerasmt.runs.directory import RunDirectory
 from kerasmt.training.callbacks import Callback, StartEvent, StepEvent, TrainingResult
 
 logger = logging.getLogger("kerasmt")
@@ -29,7 +29,7 @@ _ENDINGS = {
 
 class Summary(Callback):
     def __init__(self, config: TrainConfig) -> None:
-        self._config, self._folder = config, folder_of(config)
+        self._config, self._folder = config, RunDirectory.of(config).folder
         self._total_steps = 0
         self._step_times: list[float] = []
         if config.is_demo:
@@ -78,6 +78,7 @@ class Summary(Callback):
             python, logs = _shown(Path(sys.executable)), _shown(Path(self._config.log_dir))
             model = _shown(self._folder.path)
             lines.append(f"Curves:     {python} -m tensorboard.main --logdir {logs}")
+            model += f" --model-class {self._config.model_class}" * bool(self._config.model_class)
             verb = TASKS[self._config.task].verb
             lines.append(f"{verb.capitalize() + ':':<12}{python} -m kerasmt.{verb} {model}")
         else:
@@ -88,7 +89,10 @@ class Summary(Callback):
 def show_demo(config: TrainConfig) -> None:
     """Print what the model makes of sentences that it has never seen."""
     unseen = write_demo(cache_folder() / "demo").unseen
-    outputs = Translator.load(folder_of(config).path).translate([source for source, _ in unseen])
+    translator = Translator.load(
+        RunDirectory.of(config).folder.path, model_class=config.model_class
+    )
+    outputs = translator.translate([source for source, _ in unseen])
     right = sum(output == wanted for output, (_, wanted) in zip(outputs, unseen, strict=True))
     for (source, wanted), output in zip(unseen[:_DEMO_SENTENCES_SHOWN], outputs, strict=False):
         print(f"{source}\n  {output}" + ("" if output == wanted else f"\n  (should be: {wanted})"))

@@ -140,14 +140,14 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
         given = plain_values(given)
         config = build(_over_preset(given))
         config._given = given
-        sizes = given.get("model", {})
-        if config.task == "lm" and "encoder_layers" in sizes and "decoder_layers" not in sizes:
+        sizes, is_causal = given.get("model", {}), TASKS[config.task].backbone == "causal"
+        if is_causal and "encoder_layers" in sizes and "decoder_layers" not in sizes:
             raise ValueError("A language model has no encoder. Set --model.decoder-layers.")
         return config
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        of_texts = self.validation.metrics if self.task == "translation" else ()
+        of_texts = self.validation.metrics if TASKS[self.task].translates else ()
         figures = dict.fromkeys([*TASKS[self.task].figures, *of_texts])
         if self.best_metric not in figures:
             raise ValueError(
@@ -170,7 +170,7 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
             if getattr(self, name) != type(self).model_fields[name].default:
                 shown = flag(name) + ".*" * isinstance(getattr(self, name), Settings)
                 raise ValueError(f"{shown} means nothing for --task {self.task}. Leave it out.")
-        if self.is_demo and self.task != "translation":
+        if self.is_demo and not TASKS[self.task].translates:
             raise ValueError(f"--task {self.task} has no demo. Give its data with --train.")
         return self
 

@@ -51,6 +51,10 @@ class TaskKind:
     """Defaults that lie over the preset's."""
     budget: Mapping[str, int] = field(default_factory=dict)
     """In place of the preset's."""
+    inherited: tuple[str, ...] = ("model.dropout",)
+    """What a run takes from a starting model of its own task, beyond the architecture."""
+    backbone: Literal["causal"] | None = None
+    """What its model must become beneath another task's head. None is that task's own choice."""
 
     @property
     def translates(self) -> bool:
@@ -92,6 +96,8 @@ TASKS = {
             "validate_first": True,
             "loss": {"smoothing": 0.0, "sampled_share": 1.0},
         },
+        inherited=("model.dropout", "lm.block_size"),
+        backbone="causal",
     ),
     "classification": TaskKind(
         title="a classifier",

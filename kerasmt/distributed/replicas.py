@@ -1,6 +1,7 @@
 """The little that the loop needs from `tf.distribute`. One device is the case of one replica."""
 
 import contextlib
+import functools
 import json
 import logging
 import signal
@@ -164,6 +165,12 @@ class Replicas:
             if not self.has_peers:
                 raise
             raise TrainingError(_LOST_PEER) from error
+
+
+@functools.cache
+def replicas_of(strategy: tf.distribute.Strategy) -> Replicas:
+    """One for each strategy, so that what the hosts use to talk is traced once."""
+    return Replicas(strategy)
 
 
 def _described(error: BaseException) -> dict[str, Any]:

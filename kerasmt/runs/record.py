@@ -1,7 +1,9 @@
-"""A run's `config.yaml`, and which of its settings may change on resume."""
+"""What a run's folder records of its settings, and which may change on resume."""
 
 import importlib
+import json
 import platform
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,11 +15,19 @@ from kerasmt.config.run import TrainConfig
 from kerasmt.config.tasks import TASKS
 from kerasmt.config.yaml_files import format_yaml, read_settings
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import CONFIG, FORMAT_VERSION, RunFolder, write_atomically
+from kerasmt.runs.folder import (
+    CONFIG,
+    FORMAT_VERSION,
+    RunFolder,
+    read_json,
+    write_atomically,
+    write_json,
+)
 
 RECORD = "record"
 """The key in `config.yaml` of the facts that are not settings."""
 
+_TRAINER = "trainer.json"
 _LIBRARIES = ("tensorflow", "keras", "numpy", "sentencepiece", "sacrebleu")
 # Left out of the file, so that a moved or copied run never writes to its old place.
 _LOCATIONS = {"log_dir", "checkpoint_dir", "mirror"}
@@ -46,7 +56,8 @@ class RunRecord:
     """Of the weights that `init_from` gave."""
     schedule_steps: int = 1
     """The schedule's length, whether pinned or worked out from the limits."""
-    versions: Mapping[str, str] = field(default_factory=lambda: _versions())
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of the libraries that wrote it."""
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -63,7 +74,7 @@ class RunRecord:
         folder.check_format(facts["format_version"])
         return cls(
             validate(TrainConfig, completed(values)),
-            fingerprints={entry["of"]: entry["is"] for entry in facts["fingerprints"]},
+            fingerprints=_with_side_names({one["of"]: one["is"] for one in facts["fingerprints"]}),
             start_fingerprint=facts["start_fingerprint"],
             schedule_steps=facts["schedule_steps"],
             versions=facts["versions"],
@@ -73,15 +84,10 @@ class RunRecord:
         unused = TASKS[self.config.task].unused
         return self.config.model_dump(mode="json", exclude={*_LOCATIONS, *unused})
 
-    def lasting_settings(self) -> dict[str, Any]:
-        """The values that hold on resume in place of today's defaults."""
-        values = flatten(self.settings())
-        return merge(*(nest(name, values[name]) for name in _BEFORE_THEY_EXISTED if name in values))
-
     def write(self, folder: RunFolder) -> None:
         facts = {
             "format_version": FORMAT_VERSION,
-            "versions": dict(self.versions),
+            "versions": _versions(),
             "fingerprints": [{"of": role, "is": one} for role, one in self.fingerprints.items()],
             "start_fingerprint": self.start_fingerprint,
             "schedule_steps": self.schedule_steps,
@@ -90,9 +96,19 @@ class RunRecord:
         heading = f"# To repeat this run: kerasmt train --config {CONFIG} --name NEW_NAME\n"
         write_atomically(folder.path / CONFIG, heading + text)
 
-    def changes_from(self, stored: "RunRecord", folder: RunFolder) -> list[str]:
-        """The permitted changes, in words. Any other is refused."""
-        changes, refused = compare(_comparable(stored.config), _comparable(self.config), flag)
+    def changes(self, folder: RunFolder) -> list[str]:
+        """How this differs from the folder's run, in words. What may not change is refused."""
+        stored = self.check(folder)
+        return _compare(_comparable(stored.config), _comparable(self.config), flag)[0] + [
+            f"{name} was {stored.versions.get(name)}, and is now {version}, so rounding may differ"
+            for name, version in _versions().items()
+            if stored.versions.get(name) != version
+        ]
+
+    def check(self, folder: RunFolder) -> "RunRecord":
+        """Refuse to go on with another run than the folder's, and return the folder's record."""
+        stored = RunRecord.read(folder)
+        _, refused = _compare(_comparable(stored.config), _comparable(self.config), flag)
         old, new = stored.fingerprints, self.fingerprints
         roles = [role for role in {**old, **new} if old.get(role) != new.get(role)]
         refused += [f"the {role} data is not the same" for role in roles]
@@ -106,17 +122,40 @@ class RunRecord:
                 )
             path = folder.path
             same = ["--config", path / CONFIG, "--checkpoint-dir", path.parent, "--name", path.name]
-            raise refusal(
+            raise _refusal(
                 folder,
                 refused,
                 "Use a new --name to start another run, or go on with this one as it was: "
                 f"kerasmt train {shlex.join(map(str, same))}",
             )
-        return changes + [
-            f"{name} was {stored.versions.get(name)}, and is now {version}, so rounding may differ"
-            for name, version in self.versions.items()
-            if stored.versions.get(name) != version
-        ]
+        return stored
+
+
+class TrainerRecord:
+    """`trainer.json`: of a model trained from parts, only the trainer's settings are known."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._settings = json.loads(json.dumps(flatten(settings), default=str))
+
+    def changes(self, folder: RunFolder) -> list[str]:
+        if not (folder.path / _TRAINER).exists():
+            return []
+        stored = read_json(folder.path / _TRAINER)
+        # Another version of Keras may describe an optimizer with more keys or fewer.
+        new = stored | {name: one for name, one in self._settings.items() if name in stored}
+        permitted, refused = _compare(stored, new)
+        if refused:
+            raise _refusal(folder, refused, "Use a new checkpoint_dir to start another run.")
+        return permitted
+
+    def write(self, folder: RunFolder) -> None:
+        write_json(folder.path / _TRAINER, self._settings)
+
+
+def lasting_settings(config: TrainConfig) -> dict[str, Any]:
+    """A run's values of the settings whose defaults have changed, which it keeps on resume."""
+    values = flatten(RunRecord(config, {}).settings())
+    return merge(*(nest(name, values[name]) for name in _BEFORE_THEY_EXISTED if name in values))
 
 
 def completed(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,7 +165,7 @@ def completed(values: Mapping[str, Any]) -> dict[str, Any]:
     return merge({group: one for group, one in older.items() if group not in unused}, values)
 
 
-def compare(
+def _compare(
     old: Mapping[str, Any], new: Mapping[str, Any], spell: Callable[[str], str] = str
 ) -> tuple[list[str], list[str]]:
     """The differences between flat settings, in words: those permitted on resume, and the rest."""
@@ -139,9 +178,20 @@ def compare(
     return permitted, refused
 
 
-def refusal(folder: RunFolder, refused: list[str], advice: str) -> UserError:
+def _refusal(folder: RunFolder, refused: list[str], advice: str) -> UserError:
     lines = "".join(f"  {words}\n" for words in refused)
     return UserError(f"{folder.path} holds a run with other settings:\n{lines}{advice}")
+
+
+def _with_side_names(hashes: Mapping[str, str]) -> dict[str, str]:
+    """Format 1 numbers the files of every task but translation: `train.2` is `train.target`."""
+
+    def renamed(found: re.Match) -> str:
+        side = {"1": ".source", "2": ".target"}[found[2]]
+        return found[1] + side * (f"{found[1]}.2" in hashes)
+
+    numbered = re.compile(r"^(train|valid|tokenizer)\.([12])$")
+    return {numbered.sub(renamed, role): digest for role, digest in hashes.items()}
 
 
 def _comparable(config: TrainConfig) -> dict[str, Any]:

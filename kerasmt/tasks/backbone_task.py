@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from kerasmt.config.model import ModelConfig
-from kerasmt.config.run import TrainConfig
+from kerasmt.config.tasks import TASKS
 from kerasmt.data.batching.examples import Example, ExampleLoader
 from kerasmt.data.parallel.build_vocabulary import own_tokenizers
 from kerasmt.data.tokenization import encoder_files
@@ -47,11 +47,6 @@ class BackboneTask(Task):
     """The body that is made from scratch, or from a translation model."""
     tokenizer: EncoderTokenizer
     _examples: Sequence[Example]
-
-    def __init__(self, config: TrainConfig) -> None:
-        super().__init__(config)
-        if config.init_from and encoder_files.is_pretrained(config.init_from):
-            _keras_hub()
 
     def find_tokenizer(
         self, saved: Path | None, start: Path | None, sources: list[str], targets: list[str]
@@ -111,7 +106,7 @@ class BackboneTask(Task):
     def _weights_of_a_run(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
         if run.config.task == self.config.task:
             return self.weights_of_its_kind(model, run)
-        if run.config.task == "lm":
+        if self.tokenizer.body == "causal":
             gpt, _ = language_model.load(run)
             return model.body.weights, [gpt.embedding.matrix, *gpt.decoder.weights]
         translator, _ = load_transformer(run)
@@ -122,9 +117,9 @@ class BackboneTask(Task):
     def _inherited_tokenizer(self, run: ModelFolder) -> EncoderTokenizer:
         if run.config.task == self.config.task:
             return load_encoder_tokenizer(run.tokenizer_folder)
-        if run.config.task == "lm" and not language_model.has_tokenizer(run):
+        body = TASKS[run.config.task].backbone or self.own_backbone
+        if body == "causal" and not language_model.has_tokenizer(run):
             raise UserError(f"{run.path} was trained on token ids, so it cannot read text.")
-        body: BackboneKind = "causal" if run.config.task == "lm" else self.own_backbone
         vocabulary = Vocabulary.load(run.tokenizer_folder)
         if body == "translator" and len(vocabulary.tags) > 1 and not vocabulary.untagged:
             raise UserError(

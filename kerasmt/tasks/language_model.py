@@ -1,5 +1,6 @@
 """Language modelling: a GPT on windows of running text."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -22,10 +23,10 @@ from kerasmt.models.gpt import GPT
 from kerasmt.models.weights import load_into
 from kerasmt.runs.folder import TOKENIZER, read_json, write_json
 from kerasmt.tasks.task import Task
-from kerasmt.tasks.token_loss import loss_parts
 from kerasmt.training.callbacks import EmbeddingTable
 from kerasmt.training.measuring import Meter, mean_token_metrics
-from kerasmt.training.objectives import Assessment, Objective, TokenObjective
+from kerasmt.training.objectives import Assessment, Objective
+from kerasmt.training.token_objective import TokenObjective, loss_parts
 
 _DESCRIPTION = "tokens.json"
 
@@ -120,7 +121,12 @@ class _LanguageModelObjective(TokenObjective):
     def __init__(self, task: LanguageModelTask, model: GPT, *loss: Any) -> None:
         super().__init__(*loss)
         self._task, self._settings = task, task.config.lm
-        self._meter, self._writer = Meter(model, self), TextSampler(model, task.tokenizer)
+        self._model, self._text_sampler = model, TextSampler(model, task.tokenizer)
+
+    @functools.cached_property
+    def _meter(self) -> Meter:
+        """The chief measures alone, so this is not made within the strategy's scope."""
+        return Meter(self._model, self)
 
     def assess(
         self, model: keras.Model, sums: Mapping[str, Any], check: Callable[[], None]
@@ -132,7 +138,7 @@ class _LanguageModelObjective(TokenObjective):
         figures["train_loss"] = self.summarize(self._meter.sums(windows, check))["loss"]
         if task.tokenizer is None:
             return Assessment(figures)
-        sample = "".join(self._writer.stream(settings.prompt, GenerationConfig()))
+        sample = "".join(self._text_sampler.stream(settings.prompt, GenerationConfig()))
         return Assessment(figures, texts={"sample": settings.prompt + sample})
 
 

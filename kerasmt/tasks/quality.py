@@ -11,9 +11,8 @@ import keras
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.model import ModelConfig
 from kerasmt.data.batching.examples import ExampleLoader, count_cut, hold_out
-from kerasmt.data.datasets.qe import TAG_KINDS, QeSample, find_files, read_qe_samples, score_among
+from kerasmt.data.datasets.qe import TAG_KINDS, QeSample, find_files, read_qe_samples
 from kerasmt.data.datasets.qe_examples import Annotations, PairEncoder
-from kerasmt.data.files import fingerprint
 from kerasmt.data.tokenization.encoder_tokenizer import EncoderTokenizer, load_encoder_tokenizer
 from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelFolder
@@ -21,6 +20,7 @@ from kerasmt.models.heads import TextModel
 from kerasmt.models.weights import load_into
 from kerasmt.runs.folder import RunFolder
 from kerasmt.tasks.backbone_task import BackboneTask, build_backbone
+from kerasmt.tasks.inputs import qe_files
 from kerasmt.tasks.quality_objective import PREFIXES, QualityObjective
 from kerasmt.training.measuring import Meter
 from kerasmt.training.objectives import Objective
@@ -39,14 +39,8 @@ class LoadedEstimator(NamedTuple):
 class QualityTask(BackboneTask):
     own_backbone = "translator"
 
-    def fingerprints(self) -> dict[str, str]:
-        corpora = zip(("train", "valid"), self._files(), strict=True)
-        roles = {f"{part}.{role}": file for part, files in corpora for role, file in files.items()}
-        roles |= {f"tokenizer.{n}": file for n, file in enumerate(self.config.tokenizer.files, 1)}
-        return {role: fingerprint(file) for role, file in roles.items()}
-
     def prepare(self, saved: Path | None, start: Path | None) -> None:
-        config, (files, valid_files) = self.config, self._files()
+        config, (files, valid_files) = self.config, qe_files(self.config)
         train = read_qe_samples(files, config.encoding)
         if valid_files:
             self._valid = read_qe_samples(valid_files, config.encoding)
@@ -98,13 +92,6 @@ class QualityTask(BackboneTask):
         loader = ExampleLoader(examples, run.config.batch_tokens)
         figures = objective.summarize(Meter(model, objective).sums(loader))
         return figures | {"translations": len(judgements), "cut": count_cut(examples)}
-
-    def _files(self) -> tuple[dict[str, str], dict[str, str]]:
-        """The validation corpus must have the same kind of score as the training corpus."""
-        config = self.config
-        train = find_files(config.train, config.quality.score)
-        score = score_among(train) or "none"
-        return train, find_files(config.valid, score) if config.valid else {}
 
     def _check_figures(self, available: Sequence[str]) -> None:
         if self.config.best_metric not in available:

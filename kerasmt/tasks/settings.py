@@ -1,4 +1,4 @@
-"""A run's settings from its layers: preset, starting model, file, flags. No TensorFlow."""
+"""A run's settings, from the preset, starting model, stored run, file and flags. No TensorFlow."""
 
 import os
 import re
@@ -8,38 +8,48 @@ from typing import Any
 
 from kerasmt.config.base import flag, flatten, merge, validate
 from kerasmt.config.run import LIMITS, TrainConfig, plain_values
+from kerasmt.config.tasks import TASKS
 from kerasmt.config.yaml_files import anchored, read_settings
 from kerasmt.data.files import COMPRESSION_SUFFIXES
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import RunFolder
-from kerasmt.runs.locate import locate
-from kerasmt.runs.record import RECORD, completed
-from kerasmt.tasks.warm_start import inherited
+from kerasmt.models.loading import check_class_given
+from kerasmt.runs.directory import RunDirectory
+from kerasmt.runs.record import RECORD, completed, lasting_settings
+from kerasmt.tasks.warm_start import warm_start_defaults
 
 
 def resolve_config(
     base: TrainConfig | str | os.PathLike | None, overrides: Mapping[str, Any]
 ) -> TrainConfig:
-    """Settings with a name and absolute paths, from a file or object with `overrides` on top."""
-    if base is None or isinstance(base, TrainConfig):
-        file, values = None, anchored(base.given() if base else {}, Path.cwd())
+    """A run's final settings, from a file or an object with `overrides` on top."""
+    file = None if base is None or isinstance(base, TrainConfig) else Path(base).expanduser()
+    overrides = plain_values(overrides)
+    if file:
+        values = _read(file, overrides)
     else:
-        file = Path(base).expanduser()
-        values = anchored(read_settings(file), file.absolute().parent)
-        if values.pop(RECORD, None):
-            _check_resolved(file, values, plain_values(overrides))
-            values = completed(values)
-    values = _overridden(values, anchored(plain_values(overrides), Path.cwd()))
-    config = _validated(values, file)
-    values["name"] = config.name or _default_name(config, file)
-    if config.init_from:
-        named = validate(TrainConfig, values)
-        values = merge(inherited(named, values, _started_copy(named)), values)
-    return validate(TrainConfig, values)
+        values = anchored(base.given() if isinstance(base, TrainConfig) else {}, Path.cwd())
+    given = _overridden(values, anchored(overrides, Path.cwd()))
+    config = _validated(given, file)
+    given["name"] = config.name or _default_name(config, file)
+    config = validate(TrainConfig, given)
+    stored = RunDirectory.of(config).stored_record()
+    return validate(
+        TrainConfig,
+        merge(
+            warm_start_defaults(config, given, stored) if config.init_from else {},
+            lasting_settings(stored.config) if stored else {},
+            given,
+        ),
+    )
 
 
-def folder_of(config: TrainConfig) -> RunFolder:
-    return RunFolder(Path(config.checkpoint_dir) / str(config.name))
+def _read(file: Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    values = anchored(read_settings(file), file.absolute().parent)
+    check_class_given(values.get("model_class"), overrides.get("model_class"), file)
+    if values.pop(RECORD, None):
+        _check_resolved(file, values, overrides)
+        return completed(values)
+    return values
 
 
 def _check_resolved(file: Path, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
@@ -82,17 +92,6 @@ def _default_name(config: TrainConfig, file: Path | None) -> str:
     ]
     sides = config.languages or [path.suffix[1:] for path in paths]
     words = [paths[0].name.split(".")[0], *(sides if len(set(sides)) == 2 else ())]
-    if config.task != "translation":
+    if not TASKS[config.task].translates:
         words[1:] = [config.task]
     return re.sub(r"[^\w-]+", "-", "-".join(words)).strip("-") or "run"
-
-
-def _started_copy(config: TrainConfig) -> RunFolder | None:
-    if folder_of(config).steps():
-        return folder_of(config)
-    if config.mirror:
-        try:
-            return RunFolder(locate(f"{config.mirror.rstrip('/')}/{config.name}", "latest"))
-        except UserError:
-            return None  # It is a new run; a mirror that does not work is reported later.
-    return None

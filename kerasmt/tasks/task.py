@@ -1,6 +1,7 @@
 """What a run needs from a task. The trainer sees only the task's model, objective and loaders."""
 
 import abc
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,18 @@ import keras
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.data.files import fingerprint
-from kerasmt.models.folder import ModelFolder
+from kerasmt.models.folder import ModelDescription, ModelFolder
 from kerasmt.models.weights import start_from
-from kerasmt.runs.folder import RunFolder
+from kerasmt.runs.folder import TOKENIZER
+from kerasmt.runs.record import RunRecord
+from kerasmt.training.batch_stream import BatchStream
 from kerasmt.training.callbacks import EmbeddingTable
+from kerasmt.training.freezing import freeze
 from kerasmt.training.objectives import Objective
+from kerasmt.training.optimizers import build_optimizer
+from kerasmt.training.schedules import build_schedule
+
+logger = logging.getLogger("kerasmt")
 
 
 class Task(abc.ABC):
@@ -25,19 +32,9 @@ class Task(abc.ABC):
     summary: str
     """A few lines on the data, for the start of a new run."""
 
-    def __init__(self, config: TrainConfig) -> None:
-        """Refuse what can be refused without reading any data."""
+    def __init__(self, config: TrainConfig, saved: Path | None, start: Path | None) -> None:
         self.config = config
-
-    def fingerprints(self) -> dict[str, str]:
-        """The SHA-256 of each input file's content, by role."""
-        config = self.config
-        roles = {"train": config.train, "valid": config.valid, "tokenizer": config.tokenizer.files}
-        return {
-            f"{role}.{number}" if files[1:] else role: fingerprint(file)
-            for role, files in roles.items()
-            for number, file in enumerate(files, 1)
-        }
+        self.prepare(saved, start)
 
     @abc.abstractmethod
     def prepare(self, saved: Path | None, start: Path | None) -> None:
@@ -51,12 +48,37 @@ class Task(abc.ABC):
     def save_tokenizer(self, folder: Path) -> None:
         """Write all that joins the model to text. With the settings, it defines the model."""
 
-    def save_data_facts(self, run: RunFolder) -> None:  # noqa: B027
-        """Write what else the run should remember of its data."""
+    def save_model(self, folder: Path) -> None:
+        """Write a model folder, apart from its weights."""
+        self.save_tokenizer(folder / TOKENIZER)
+        ModelDescription.of(self.config).save(folder)
 
     @abc.abstractmethod
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
         """A model with random weights, and what to train it for."""
+
+    def schedule_steps(self) -> int:
+        """The schedule's length, whether pinned or worked out from the limits."""
+        planned = BatchStream(self.train_loader, list).planned_steps(self.config)
+        return self.config.schedule.steps or planned or 1
+
+    def build_parts(self, dtype: str, steps: int) -> tuple[keras.Model, Objective, keras.Optimizer]:
+        """The seeded and partly frozen model, its objective, and an optimizer for `steps`."""
+        keras.utils.set_random_seed(self.config.seed)
+        model, objective = self.build(dtype)
+        freeze(model, self.config.freeze)
+        schedule, weights = _schedule(self.config, steps), model.trainable_weights
+        return model, objective, build_optimizer(self.config.optimizer, schedule, weights)
+
+    def log_new_rate(self, stored: RunRecord, record: RunRecord, step: int) -> None:
+        """Say what a new limit does to the rate of a run that resumes."""
+        lengths = stored.schedule_steps, record.schedule_steps
+        if lengths[0] != lengths[1] and self.config.schedule.kind != "plateau":
+            logger.info(
+                "The schedule was %d steps long and is now %d, so the rate goes from %.3g to %.3g.",
+                *lengths,
+                *(float(_schedule(self.config, length)(step)) for length in lengths),
+            )
 
     def take_weights(self, model: keras.Model, start: Path) -> None:
         """Give the model the weights of the one that it starts from."""
@@ -74,3 +96,8 @@ class Task(abc.ABC):
     def report(self) -> str:
         """All that is worth saying of the data."""
         return self.summary
+
+
+def _schedule(config: TrainConfig, steps: int) -> Any:
+    assert config.optimizer.learning_rate is not None, "the preset gives one"
+    return build_schedule(config.schedule, config.optimizer.learning_rate, steps)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from kerasmt.config.training import TrainerConfig
 from kerasmt.errors import UserError
 
 _UPDATES_AHEAD = 4
@@ -43,11 +44,13 @@ class BatchStream:
         """A first batch."""
         return next(self.epoch(0)).batches[0]
 
-    def updates_in_an_epoch(self) -> int | None:
+    def planned_steps(self, config: TrainerConfig) -> int | None:
+        """The step limit, or an estimate from the epoch limit, whichever is lower."""
         try:
-            return -(-len(self._loader) // self._group_size)
+            by_epochs = (config.max_epochs or 0) * -(-len(self._loader) // self._group_size)
         except TypeError:  # No length, or a tf.data.Dataset that does not know its own.
-            return None
+            by_epochs = 0
+        return min(filter(None, (config.max_steps, by_epochs)), default=None)
 
     def epoch(self, epoch: int, position: Sequence[int] = ()) -> Iterator[Update]:
         """The rest of one epoch. Its last group of batches may be short."""
@@ -70,7 +73,7 @@ class BatchStream:
         updates = itertools.chain(
             self.epoch(epoch, position), itertools.chain.from_iterable(map(self.epoch, later))
         )
-        reader = ThreadPoolExecutor(1, thread_name_prefix="kerasmt-feed")
+        reader = ThreadPoolExecutor(1, thread_name_prefix="kerasmt-batches")
         try:
             ahead = collections.deque(
                 reader.submit(next, updates, None) for _ in range(_UPDATES_AHEAD)

@@ -16,24 +16,18 @@ class Consistency(NamedTuple):
     after: int = 0
 
 
-def disagreement(
-    hidden: tf.Tensor, matrix: tf.Tensor, labels: tf.Tensor, candidates: Candidates | None
-) -> tf.Tensor:
-    """The mean of the two KL divergences between two passes' predictions, [tokens].
-
-    hidden: [2 * tokens, width], one pass after the other; matrix: [classes, width]; labels:
-    [2 * tokens]. With `candidates`, the predictions are estimated from those and the label.
-    """
-    first, second = tf.split(_logits(hidden, matrix, labels, candidates), 2)
+def disagreement(logits: tf.Tensor) -> tf.Tensor:
+    """The mean of both KL divergences [tokens], from two passes' logits [2 * tokens, classes]."""
+    first, second = tf.split(logits, 2)
     # The normalisers drop out, because the probabilities' differences add up to 0.
     differences = tf.nn.softmax(first) - tf.nn.softmax(second)
     return tf.reduce_sum(differences * (first - second), axis=1) / 2
 
 
-def _logits(
+def sampled_logits(
     hidden: tf.Tensor, matrix: tf.Tensor, labels: tf.Tensor, candidates: Candidates | None
 ) -> tf.Tensor:
-    """[tokens, columns]. As in the sampled loss, the label counts once, whether drawn or not."""
+    """[tokens, candidates and label]. As in the loss, the label counts once, drawn or not."""
     rows = matrix if candidates is None else tf.gather(matrix, candidates.ids)
     logits = tf.cast(tf.matmul(hidden, tf.cast(rows, hidden.dtype), transpose_b=True), tf.float32)
     if candidates is None:

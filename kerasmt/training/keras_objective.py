@@ -21,23 +21,54 @@ class _FunctionLoss(keras.losses.Loss):
         return self._function(y_true, y_pred)
 
 
+class SummedMetrics(list[keras.Metric]):
+    """Keras metrics whose variables are never changed: their increments travel as sums."""
+
+    def __init__(self, metrics: Sequence[Any]) -> None:
+        super().__init__(map(_as_metric, metrics))
+
+    def build(self, model: keras.Model, example: Batch) -> None:
+        """Some models and metrics make their variables only when they first see data."""
+        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(example)
+        outputs = model(inputs, training=False)
+        for metric in self:
+            metric.update_state(targets, outputs, weights)
+            metric.reset_state()
+
+    def increments(self, targets: Any, outputs: Any, weights: Any) -> dict[str, tf.Tensor]:
+        sums: dict[str, tf.Tensor] = {}
+        for metric in self:
+            zeros = [tf.zeros(variable.shape, variable.dtype) for variable in metric.variables]
+            increments = metric.stateless_update_state(zeros, targets, outputs, weights)
+            sums.update(zip(_keys(metric), increments, strict=True))
+        return sums
+
+    def results(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        figures: dict[str, float] = {}
+        for metric in self:
+            pairs = zip(_keys(metric), metric.variables, strict=True)
+            result = metric.stateless_result([tf.cast(sums[key], one.dtype) for key, one in pairs])
+            named = result if isinstance(result, dict) else {metric.name: result}
+            figures |= {name: float(np.mean(value)) for name, value in named.items()}
+        return figures
+
+
 class KerasObjective(Objective):
     """Gives the update that `train_on_batch` would give for all of an update's rows together.
 
     An item is `(inputs, targets)` or `(inputs, targets, sample_weights)`. A slice's loss is the
     criterion's own mean, times the slice's share of the elements that the update averages over.
-    The metrics' variables are never changed: their increments travel as sums.
     """
 
     def __init__(self, criterion: Any, metrics: Sequence[Any]) -> None:
         self._criterion = _as_loss(criterion)
-        self._metrics = [_as_metric(metric) for metric in metrics]
+        self._metrics = SummedMetrics(metrics)
         # Summing ones in the criterion's place lets Keras apply its own masks and weights.
-        self._tally = _FunctionLoss(
+        self._sum_of_ones = _FunctionLoss(
             lambda targets, outputs: tf.ones_like(self._criterion.call(targets, outputs)),
             reduction="sum",
         )
-        self._mean_of_ones = _FunctionLoss(self._tally.call)
+        self._mean_of_ones = _FunctionLoss(self._sum_of_ones.call)
         self._count_elements = tf.function(
             self._elements_in, reduce_retracing=True, autograph=False
         )
@@ -51,12 +82,7 @@ class KerasObjective(Objective):
         return super().prepare(tuple(part for part in item if part is not None))
 
     def build(self, model: keras.Model, example: Callable[[], Batch]) -> None:
-        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(example())
-        outputs = model(inputs, training=False)
-        for metric in self._metrics:
-            # Some metrics make their variables only when they first see data.
-            metric.update_state(targets, outputs, weights)
-            metric.reset_state()
+        self._metrics.build(model, example())
 
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
         summed = self._criterion.reduction == "sum"
@@ -71,7 +97,7 @@ class KerasObjective(Objective):
     def _elements(self, targets: Any, outputs: Any, weights: Any) -> tf.Tensor:
         """What the criterion divides its sum by."""
         by_weight = self._criterion.reduction == "mean_with_sample_weight"
-        elements = self._tally(targets, outputs, weights if by_weight else None)
+        elements = self._sum_of_ones(targets, outputs, weights if by_weight else None)
         if not tf.distribute.has_strategy():
             return elements
         # Within a replica, Keras divides a mean by the number of replicas as well.
@@ -89,24 +115,13 @@ class KerasObjective(Objective):
         rows = tf.cast(tf.shape(tf.nest.flatten(inputs)[0])[0], tf.float32)
         penalty = rows * sum(tf.cast(tf.reduce_sum(term), tf.float32) for term in model.losses)
         sums = {"loss": total, "penalty": penalty}
-        for metric in self._metrics:
-            zeros = [tf.zeros(variable.shape, variable.dtype) for variable in metric.variables]
-            increments = metric.stateless_update_state(zeros, targets, outputs, weights)
-            sums.update(zip(_keys(metric), increments, strict=True))
+        sums |= self._metrics.increments(targets, outputs, weights)
         return share + penalty / counts["examples"], sums
 
     def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
         mean = sums["loss"] / (sums["loss_elements"] or 1)
-        figures = {"loss": float(mean + sums["penalty"] / sums["examples"])}
-        for metric in self._metrics:
-            values = [
-                tf.cast(sums[key], variable.dtype)
-                for key, variable in zip(_keys(metric), metric.variables, strict=True)
-            ]
-            result = metric.stateless_result(values)
-            named = result if isinstance(result, dict) else {metric.name: result}
-            figures |= {name: float(np.mean(value)) for name, value in named.items()}
-        return figures
+        loss = float(mean + sums["penalty"] / sums["examples"])
+        return {"loss": loss} | self._metrics.results(sums)
 
     def split(self, batch: Batch, parts: int) -> list[Batch]:
         """Unequal slices, because an unknown model or metric would not ignore empty rows."""

@@ -1,28 +1,34 @@
 """The training loop, for one invocation of a run."""
 
 import contextlib
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import Interrupted, TrainingError
 from kerasmt.training import callbacks as events
-from kerasmt.training import tally
 from kerasmt.training.batch_stream import BatchStream, Update
 from kerasmt.training.checkpoints import Checkpoints
-from kerasmt.training.journal import Journal, diverged
-from kerasmt.training.objectives import Assessment, Objective, add_sums
+from kerasmt.training.loss_scaler import LossScaler
+from kerasmt.training.objectives import Assessment, Objective
 from kerasmt.training.schedules import ReduceOnPlateau
-from kerasmt.training.state import TrainerState
+from kerasmt.training.state import TrainerState, add_sums
 from kerasmt.training.step import Step
 from kerasmt.training.stopping import Pause, StopRequests
 
+logger = logging.getLogger("kerasmt")
+
+_NOT_SAVED = (
+    "Step {} could not be saved ({}). Earlier checkpoints are intact; free some disk space."
+)
 _OUT_OF_MEMORY = (
     "Out of memory. Lower --micro-batch-tokens, which keeps the batch size and works on resume, "
     "or --decoding.batch-size if it happened in validation. Failing that, lower --max-length or "
@@ -47,10 +53,11 @@ class Loop:
     """When this invocation began, by `time.monotonic`."""
 
     def __post_init__(self) -> None:
-        self._scaling = tally.needs_scaling(self.step.model)
+        self._scaler = LossScaler(self.state, self.step.model)
         self._stop = StopRequests(self.replicas, self.config.time_limit, self.started)
-        outlets = (self.checkpoints, self.callbacks) if self.replicas.is_chief else (None, ())
-        self.journal = Journal(self.state, self.step, self._stop, *outlets, self.started)
+        self._counted_until, self._last_save = self.started, time.monotonic()
+        if not self.replicas.is_chief:
+            self.checkpoints, self.callbacks = None, ()
 
     def run(self, description: events.RunDescription) -> events.TrainingResult:
         """Every way out passes through the same save."""
@@ -70,7 +77,7 @@ class Loop:
             finally:
                 self._leave_together(reason)
         self._stop.pass_on_late_signal()
-        return self.journal.result(reason)
+        return self.state.result(reason)
 
     def _train(self) -> None:
         state = self.state
@@ -102,11 +109,17 @@ class Loop:
         return wanted and self.valid_stream is not None and not state.validated
 
     def _start(self, description: events.RunDescription) -> None:
-        state, total = self.state, planned_steps(self.config, self.train_stream)
         self._show_plateau_the_scores()
-        due, model = not state.validated, self.step.model
-        facts = state.step, total, state.run_id, due, model, description, bool(state.interval)
-        self.journal.emit("on_start", events.StartEvent(*facts))
+        event = events.StartEvent(
+            step=self.state.step,
+            total_steps=self.train_stream.planned_steps(self.config),
+            run_id=self.state.run_id,
+            validation_due=not self.state.validated,
+            model=self.step.model,
+            description=description,
+            report_due=bool(self.state.interval),
+        )
+        self._emit("on_start", event)
 
     def _update(self, updates: Iterator[Update]) -> None:
         state = self.state
@@ -114,13 +127,12 @@ class Loop:
         update = next(updates)
         self.replicas.check_same_batches((update.batches, update.ends_epoch))
         fetched = time.monotonic()
-        scale = state.loss_scale if self._scaling else 1.0
-        outcome = self.step.train(update.batches, state.step, scale)
+        outcome = self.step.train(update.batches, state.step, self._scaler.scale)
         state.epoch += update.ends_epoch
         state.position = [] if update.ends_epoch else list(update.next_position)
         if made := math.isfinite(outcome.gradient_norm):
-            seconds = fetched - began, time.monotonic() - fetched
-            tally.count_update(state, outcome, self._scaling, *seconds)
+            state.add_update(outcome, fetched - began, time.monotonic() - fetched)
+            self._scaler.count_update()
         else:
             self._skip()
         state.validation_due = self._is_time(self.config.valid_every, made) or (
@@ -129,17 +141,18 @@ class Loop:
         if made:
             loss = self.objective.summarize(outcome.counts | outcome.sums)["loss"]
             tokens = float(outcome.counts.get("target_tokens", 0))
-            self.journal.emit("on_step", events.StepEvent(state.step, self._epoch, loss, tokens))
+            self._emit("on_step", events.StepEvent(**self._place, loss=loss, tokens=tokens))
         self._report_and_save_if_due(made, update.ends_epoch)
 
     def _skip(self) -> None:
         state, config = self.state, self.config
-        tally.count_skip(state, self._scaling)
+        state.skipped_steps += 1
+        state.skipped_in_a_row += not self._scaler.back_off()
         nothing_learned = state.limit_reached(config) and not state.step
         if state.skipped_in_a_row >= config.max_skipped_steps or nothing_learned:
             self.step.intact = False
             skips = f"{state.skipped_in_a_row} gradients in a row were not finite"
-            raise diverged(f"after step {state.step}, {skips}")
+            raise _diverged(f"after step {state.step}, {skips}")
 
     def _is_time(self, interval: int | None, made: bool) -> bool:
         return made and interval is not None and self.state.step % interval == 0
@@ -148,37 +161,44 @@ class Loop:
         config = self.config
         if self._is_time(config.log_every, made) or self.state.limit_reached(config):
             self._report()
-        overdue = made and time.monotonic() - self.journal.last_save >= 60 * config.save_minutes
+        overdue = made and time.monotonic() - self._last_save >= 60 * config.save_minutes
         at_epoch_end = ends_epoch and config.save_each_epoch
         if self._is_time(config.save_every, made) or overdue or at_epoch_end:
-            self.journal.save_or_warn()
+            self._save_or_warn()
 
     def _report(self) -> None:
         if self.state.interval:
-            self.journal.read_clock()
-            figures = tally.close_interval(self.state, self.objective, self._scaling)
+            self._read_clock()
+            figures = self.state.close_interval(self.objective.summarize)
+            figures |= {"loss_scale": self._scaler.scale} if self._scaler.is_on else {}
             gradients = self.step.last_gradients
-            self.journal.emit(
-                "on_log", events.LogEvent(self.state.step, self._epoch, figures, gradients)
+            self._emit(
+                "on_log", events.LogEvent(**self._place, metrics=figures, gradients=gradients)
             )
 
     def _validate(self) -> None:
         state, always_saves = self.state, self.config.save_at_validation == "always"
         if always_saves:
-            self.journal.save_or_warn()
+            self._save_or_warn()
         began = time.monotonic()
         with self.step.average.in_place_of_weights():
             sums = self._validation_sums()
             found = self._assess(sums)
             figures = self.objective.summarize(sums) | dict(found.metrics)
             state.add_validation(figures, self.config)
-            tally.add_to_totals(state, validation_seconds=time.monotonic() - began)
+            state.add_to_totals(validation_seconds=time.monotonic() - began)
             best = state.ranking[:1] == [state.step]
-            facts = state.step, self._epoch, figures, best, found.samples, found.texts
-            self.journal.emit("on_validation", events.ValidationEvent(*facts))
+            event = events.ValidationEvent(
+                **self._place,
+                metrics=figures,
+                is_best=best,
+                samples=found.samples,
+                texts=found.texts,
+            )
+            self._emit("on_validation", event)
         self._show_plateau_the_scores()
         if always_saves or best:
-            self.journal.save_or_warn()
+            self._save_or_warn()
 
     def _validation_sums(self) -> dict[str, Any]:
         assert self.valid_stream is not None
@@ -186,7 +206,7 @@ class Loop:
         for update in self.valid_stream.epoch(0):
             self._stop.check()
             self.replicas.check_same_batches((update.batches, update.ends_epoch))
-            sums = add_sums(sums, self.step.measure(update.batches))
+            sums = add_sums(sums, self.step.meter.measure(update.batches))
         return sums
 
     def _assess(self, sums: dict[str, Any]) -> Assessment:
@@ -207,14 +227,60 @@ class Loop:
     def _leave_together(self, reason: events.StopReason) -> None:
         """The others wait for the chief's save: a scheduler may end a job when one task ends."""
         if reason == "error" and not self._stop.failure_shared:
-            self.journal.close(reason)
+            self._close(reason)
         else:
-            self.replicas.from_chief(lambda: self.journal.close(reason))
+            self.replicas.from_chief(lambda: self._close(reason))
+
+    def _close(self, reason: events.StopReason) -> None:
+        """The last save and the last event."""
+        saved = False
+        try:
+            if self.step.intact:
+                self._save()
+                saved = True
+        except OSError as error:
+            raise TrainingError(_NOT_SAVED.format(self.state.step, error)) from error
+        finally:
+            self._read_clock()
+            self._emit("on_end", self.state.result(reason if saved else "error"))
+        self._stop.raise_held_failure()
+
+    def _save_or_warn(self) -> None:
+        """Stopping for a full disk would lose more than going on, as space may be freed."""
+        with self._stop.holding_failures():
+            try:
+                self._save()
+            except OSError as error:
+                logger.warning("%s Training goes on.", _NOT_SAVED.format(self.state.step, error))
+
+    def _save(self) -> None:
+        """Step 0 is not saved: it costs nothing to make again, and would tie the run's name."""
+        if self.checkpoints is None or self.state.step == 0:
+            return
+        self._last_save = time.monotonic()
+        if not all(np.isfinite(weight.numpy()).all() for weight in self.step.model.weights):
+            self.step.intact = False
+            raise _diverged(f"step {self.state.step} left non-finite weights")
+        self._read_clock()
+        prefix = self.checkpoints.save(self.state)
+        self.state.add_to_totals(saving_seconds=time.monotonic() - self._last_save)
+        self._emit("on_checkpoint", events.CheckpointEvent(step=self.state.step, prefix=prefix))
+
+    def _emit(self, method: str, event: Any) -> None:
+        began = time.monotonic()
+        with self._stop.holding_failures():
+            for callback in self.callbacks:
+                getattr(callback, method)(event)
+        self.state.add_to_totals(reporting_seconds=time.monotonic() - began)
+
+    def _read_clock(self) -> None:
+        before, self._counted_until = self._counted_until, time.monotonic()
+        self.state.elapsed_seconds += self._counted_until - before
 
     @property
-    def _epoch(self) -> int:
-        """The epoch of the last update, from 1."""
-        return self.state.epoch + bool(self.state.position)
+    def _place(self) -> dict[str, Any]:
+        """The step, and the epoch of the last update, from 1."""
+        return {"step": self.state.step, "epoch": self.state.epoch + bool(self.state.position)}
 
     @contextlib.contextmanager
     def _explaining_failures(self) -> Iterator[None]:
@@ -225,8 +291,9 @@ class Loop:
             raise TrainingError(_OUT_OF_MEMORY) from error
 
 
-def planned_steps(config: TrainerConfig, feed: BatchStream) -> int | None:
-    """The step limit, or an estimate from the epoch limit, whichever is lower."""
-    per_epoch = feed.updates_in_an_epoch()
-    by_epochs = config.max_epochs and per_epoch and config.max_epochs * per_epoch
-    return min(filter(None, (config.max_steps, by_epochs)), default=None)
+def _diverged(evidence: str) -> TrainingError:
+    return TrainingError(
+        f"Training has diverged: {evidence}. Those weights were not saved. Start a new run (a new "
+        "--name) with a lower --optimizer.learning-rate or a longer --schedule.warmup-steps, or "
+        "look for NaN in the data. In 16 bits, try resuming with --precision float32."
+    )

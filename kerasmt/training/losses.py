@@ -67,6 +67,12 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
         loss -= self._constant(matrix.shape[0])
         return TokenLosses(loss, tf.stop_gradient(unsmoothed), tf.stop_gradient(correct))
 
+    def unfused(self, logits: tf.Tensor, labels: tf.Tensor) -> TokenLosses:
+        """The same figures from `logits` [tokens, classes]."""
+        unsmoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        correct = tf.equal(tf.argmax(logits, axis=1, output_type=tf.int32), labels)
+        return TokenLosses(self.call(labels, logits), unsmoothed, tf.cast(correct, tf.float32))
+
     def _constant(self, classes: int) -> float:
         if not (self.kl_divergence and self.smoothing):
             return 0.0

@@ -2,19 +2,36 @@
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from kerasmt.config.training import TrainerConfig
 from kerasmt.errors import UserError
+from kerasmt.training.callbacks import StopReason, TrainingResult
 
 _LOWER_IS_BETTER = {"loss", "perplexity", "ter", "error", "crossentropy", "mae", "mse", "rmse"}
 _LOWER_IS_BETTER |= {"bits"}
 _HIGHER_IS_BETTER = {"accuracy", "bleu", "chrf", "chrf++", "rouge", "auc", "precision", "recall"}
 _HIGHER_IS_BETTER |= {"f1", "mcc", "pearson", "spearman", "correlation"}
 
+_PUBLISHED = ("_tokens", "_seconds", "examples")
+
 Sums = dict[str, float | list]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What an update measured. It was skipped if `gradient_norm` is not finite."""
+
+    counts: dict[str, Any]
+    sums: dict[str, Any]
+    gradient_norm: float
+    learning_rate: float
+    compiled: bool
 
 
 class TrainerState(BaseModel):
@@ -78,6 +95,59 @@ class TrainerState(BaseModel):
         steps = [int(validation["step"]) for validation in self.validations]
         ranked = sorted(zip(self.scores(config), steps, strict=True), reverse=True)
         self.ranking = [step for score, step in ranked if score > -math.inf and step]
+
+    def add_update(self, outcome: Outcome, data_seconds: float, step_seconds: float) -> None:
+        self.step, self.skipped_in_a_row = self.step + 1, 0
+        own = {"gradient_norm": outcome.gradient_norm, "learning_rate": outcome.learning_rate}
+        if not outcome.compiled:  # A compilation would swamp the speed that is worth watching.
+            own |= {"timed_steps": 1, "timed_tokens": outcome.counts.get("target_tokens", 0)}
+            own |= {"data_seconds": data_seconds, "step_seconds": step_seconds}
+        sums = add_sums(self.interval, outcome.counts, outcome.sums, own, {"steps": 1})
+        self.interval = {name: np.asarray(value).tolist() for name, value in sums.items()}
+        self.add_to_totals(**outcome.counts)
+
+    def add_to_totals(self, **amounts: Any) -> None:
+        for name, amount in amounts.items():
+            self.totals[name] = self.totals.get(name, 0.0) + float(amount)
+
+    def close_interval(self, summarize: Callable[[Any], dict[str, float]]) -> dict[str, float]:
+        """The figures of a report. The next interval starts empty."""
+        sums = add_sums(self.interval)
+        figures = summarize(sums)
+        figures |= {name: sums[name] / sums["steps"] for name in ("learning_rate", "gradient_norm")}
+        figures |= {name: total for name, total in self.totals.items() if name.endswith("_tokens")}
+        figures |= {"skipped_steps": self.skipped_steps, "elapsed_seconds": self.elapsed_seconds}
+        if "timed_steps" in sums:
+            seconds = {name: sums[name] for name in ("data_seconds", "step_seconds")}
+            figures |= {name: total / sums["timed_steps"] for name, total in seconds.items()}
+            if sums["timed_tokens"]:
+                figures["tokens_per_second"] = sums["timed_tokens"] / sum(seconds.values())
+        if "target_slots" in sums:
+            figures["padding_share"] = 1 - sums["target_tokens"] / sums["target_slots"]
+        self.interval, self.train_loss = {}, figures["loss"]
+        return {name: float(value) for name, value in figures.items()}
+
+    def result(self, reason: StopReason) -> TrainingResult:
+        return TrainingResult(
+            reason=reason,
+            step=self.step,
+            epochs=self.epoch,
+            skipped_steps=self.skipped_steps,
+            elapsed_seconds=self.elapsed_seconds,
+            totals={name: one for name, one in self.totals.items() if name.endswith(_PUBLISHED)},
+            train_loss=self.train_loss,
+            validations=list(self.validations),
+            best=next((one for one in self.validations if [one["step"]] == self.ranking[:1]), None),
+        )
+
+
+def add_sums(*parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Add sums key by key, in float64."""
+    total: dict[str, Any] = {}
+    for part in parts:
+        for name, value in part.items():
+            total[name] = total.get(name, 0.0) + np.asarray(value, np.float64)
+    return total
 
 
 def stalls(scores: Sequence[float], min_gain: float) -> list[int]:

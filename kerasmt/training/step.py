@@ -4,7 +4,6 @@ import contextlib
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -15,25 +14,16 @@ from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import UserError
 from kerasmt.training.averaging import MovingAverage
-from kerasmt.training.objectives import Batch, Objective, Tensors, add_sums, row_count
+from kerasmt.training.measuring import Meter, as_tensors, times
+from kerasmt.training.objectives import Batch, Objective, Tensors
+from kerasmt.training.state import Outcome
 
 logger = logging.getLogger("kerasmt")
 _COMPILATIONS_BEFORE_WARNING = 10
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What an update measured. It was skipped if `gradient_norm` is not finite."""
-
-    counts: dict[str, Any]
-    sums: dict[str, Any]
-    gradient_norm: float
-    learning_rate: float
-    compiled: bool
-
-
 class Step:
-    """The compiled functions of training and validation, and the variables between them."""
+    """The compiled functions of training, and the variables between them."""
 
     def __init__(
         self,
@@ -69,20 +59,21 @@ class Step:
         self._apply = tf.function(
             self._apply_gradients, jit_compile=jit and replicas.local_count == 1, autograph=False
         )
-        # Validation is too small a share of the work to repay a compilation for each shape.
-        self._measure = replicas.compile(self._measure_slice, jit_compile=False)
+        self.meter = Meter(model, objective, replicas, config.micro_batch_tokens)
 
     def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
         """Make update number `step + 1`, unless its gradients are not finite."""
         scheduled = self._scheduled(step)
         known_shapes, self._loss_scale = len(self._shapes), loss_scale
-        counts = self._count(batches)
+        counts = self.meter.count(batches)
         with self._statistics_restored() as keep_statistics:
             results, norms = zip(*self._accumulate(batches, counts | scheduled, step), strict=True)
             scaled_norm = self._norm() if norms[-1] is None else norms[-1]
             own_norm = float(self._replicas.local(scaled_norm)[0]) / loss_scale
             # Hosts may round differently, yet must clip and skip alike.
-            sums = self._gather(results, gradient_norm=own_norm if self._replicas.is_chief else 0)
+            sums = self.meter.gather(
+                results, gradient_norm=own_norm if self._replicas.is_chief else 0
+            )
             norm, rate = float(sums.pop("gradient_norm")), 0.0
             if math.isfinite(norm):
                 clip = min(1.0, (self._config.clip_norm or math.inf) / max(norm, 1e-30))
@@ -92,15 +83,6 @@ class Step:
                 keep_statistics()
                 self.intact = True
         return Outcome(counts, sums, norm, rate, compiled=len(self._shapes) > known_shapes)
-
-    def measure(self, batches: Sequence[Batch]) -> dict[str, Any]:
-        """Counts and metric sums, without dropout or gradients."""
-        counts = self._count(batches)
-        results = [
-            self._measure(self._replicas.distribute(slices), _as_tensors(counts))
-            for slices in self._rounds(batches)
-        ]
-        return counts | self._gather(results)
 
     def last_gradients(self) -> dict[str, np.ndarray]:
         """The last update's gradients, unscaled and unclipped."""
@@ -120,35 +102,10 @@ class Step:
             self._shapes, self._scheduled_names = set(), set(scheduled)
         return scheduled
 
-    def _count(self, batches: Sequence[Batch]) -> dict[str, Any]:
-        return add_sums(*(self._objective.count(self.model, batch) for batch in batches))
-
-    def _gather(self, results: Sequence[Any], **more: float) -> dict[str, Any]:
-        local = (sums for result in results for sums in self._replicas.local(result))
-        return self._replicas.sum_over_hosts(add_sums(*local, more))
-
-    def _rounds(self, batches: Sequence[Batch]) -> list[list[tuple[Batch, tf.Tensor]]]:
-        """Slices with their weights, one for each replica in each round.
-
-        A replica that has no slice left repeats another's, with a weight of 0.
-        """
-        replicas, limit = self._replicas.count, self._config.micro_batch_tokens
-        slices = []
-        for batch in batches:
-            rows = row_count(batch)
-            rows_at_once = (
-                max(1, limit // self._objective.tokens_in_a_row(batch)) if limit else rows
-            )
-            parts = replicas * math.ceil(rows / (replicas * rows_at_once))
-            slices += [(part, 1.0) for part in self._objective.split(batch, parts)]
-        slices += [(slices[-1][0], 0.0)] * (-len(slices) % replicas)
-        tensors = [tf.nest.map_structure(tf.constant, weighted) for weighted in slices]
-        return [tensors[start : start + replicas] for start in range(0, len(tensors), replicas)]
-
     def _accumulate(self, batches: Sequence[Batch], counts: dict[str, Any], step: int) -> list[Any]:
         results, distribute = [], self._replicas.distribute
-        shared = _as_tensors(counts), np.float32(self._loss_scale)
-        for number, slices in enumerate(self._rounds(batches)):
+        shared = as_tensors(counts), np.float32(self._loss_scale)
+        for number, slices in enumerate(self.meter.rounds(batches)):
             self._note_shapes(slices)
             if self._written is None:
                 self._written = self._written_by_each_replica(slices[0][0], shared[0])
@@ -229,7 +186,7 @@ class Step:
                 earlier = tf.where(add_to_earlier, accumulator, 0.0)
                 accumulator.assign(earlier + tf.cast(tf.convert_to_tensor(gradient), tf.float32))
         alone = self._replicas.count == 1
-        return _weighted(sums, weight), self._reduce_and_measure() if alone else None
+        return times(sums, weight), self._reduce_and_measure() if alone else None
 
     def _reduce_and_measure(self) -> tf.Tensor:
         gradients = [tf.identity(accumulator) for accumulator in self._accumulators]
@@ -261,10 +218,6 @@ class Step:
         self.average.update(step)
         return rate
 
-    def _measure_slice(self, weighted: tuple[Batch, tf.Tensor], counts: Tensors) -> Tensors:
-        batch, weight = weighted
-        return _weighted(self._objective.loss(self.model, batch, counts, training=False)[1], weight)
-
 
 def _check_scope(variables: Sequence[keras.Variable], strategy: tf.distribute.Strategy) -> None:
     for variable in variables:
@@ -283,11 +236,3 @@ def _accumulator(variable: keras.Variable) -> tf.Variable:
         synchronization=tf.VariableSynchronization.ON_READ,
         aggregation=tf.VariableAggregation.SUM,
     )
-
-
-def _as_tensors(counts: dict[str, Any]) -> Tensors:
-    return {name: tf.constant(count, tf.float32) for name, count in counts.items()}
-
-
-def _weighted(sums: Tensors, weight: tf.Tensor) -> Tensors:
-    return {name: tf.cast(value, tf.float32) * weight for name, value in sums.items()}

@@ -87,7 +87,7 @@ def test_each_line_gives_one_line(trained_run, translator, sources):
     assert [*outputs[:3], outputs[-1]] == translator.translate(sources[:4])
     assert outputs[-2] == " ".join(translator.translate(sources))
     assert not result.stdout.isascii()
-    assert "Line 11 is longer" in result.stderr
+    assert "translated in pieces: line 11" in result.stderr
     assert "1 of 12 lines lost a tag or placeholder of their source: line 10." in result.stderr
 
 

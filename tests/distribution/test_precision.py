@@ -7,10 +7,9 @@ import pytest
 from kerasmt import LabelSmoothedCrossEntropy, ModelConfig, SequenceLoader, Trainer, Transformer
 from kerasmt.errors import TrainingError
 from kerasmt.runs.folder import RunFolder
-from kerasmt.training import tally
+from kerasmt.training.loss_scaler import LossScaler
 from kerasmt.training.schedules import WarmupStableDecay
 from kerasmt.training.state import TrainerState
-from kerasmt.training.step import Outcome
 from tests.training.toys import Recorder, regression_batches, settings
 
 TOKENS = 12
@@ -87,14 +86,14 @@ def test_overflows_at_the_lowest_scale_stop_the_run():
 
 
 def test_the_scale_doubles_after_2000_updates_without_an_overflow():
-    state, outcome = TrainerState(), Outcome({}, {}, 1.0, 0.1, compiled=False)
+    scaler = LossScaler(TrainerState(), keras.layers.Dense(1, dtype="mixed_float16"))
 
     def scale_after(updates):
         for _ in range(updates):
-            tally.count_update(state, outcome, True, 0.0, 0.0)
-        return state.loss_scale
+            scaler.count_update()
+        return scaler.scale
 
     assert scale_after(10) == FIRST_SCALE
-    tally.count_skip(state, scaling=True)
+    assert scaler.back_off()
     assert scale_after(1999) == FIRST_SCALE / 2
     assert scale_after(1) == FIRST_SCALE

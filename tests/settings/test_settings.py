@@ -6,7 +6,8 @@ import pytest
 from kerasmt import ModelConfig, TrainConfig, UserError
 from kerasmt.cli.flags import parse_flags
 from kerasmt.config.yaml_files import format_yaml, parse_yaml
-from kerasmt.tasks.settings import folder_of, resolve_config
+from kerasmt.runs.directory import RunDirectory
+from kerasmt.tasks.settings import resolve_config
 
 RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.yaml"))
 FIRST_STAGES = {"multi30k-best": "multi30k-both.yaml"}
@@ -162,7 +163,9 @@ def test_shipped_recipes_are_valid(file, tmp_path, monkeypatch):
     file = shutil.copytree(file.parent, tmp_path / "recipes") / file.name
     if first := FIRST_STAGES.get(file.stem):
         # A second stage must find its model in the folder that the first one writes.
-        shutil.copytree(STORED_RUN, folder_of(resolved(file=file.with_name(first))).path)
+        shutil.copytree(
+            STORED_RUN, RunDirectory.of(resolved(file=file.with_name(first))).folder.path
+        )
     needs_data = "Give --train" in file.read_text()
     config = resolved("--train data" if needs_data else "", file=file)
     assert (config.name, config.is_demo) == (file.stem, False)

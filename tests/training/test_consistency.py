@@ -7,10 +7,9 @@ import tensorflow as tf
 
 from kerasmt import LabelSmoothedCrossEntropy, SequenceLoader, TrainConfig, Trainer, UserError
 from kerasmt.config.base import validate
-from kerasmt.tasks.token_loss import loss_parts
-from kerasmt.training.consistency import Consistency, disagreement
-from kerasmt.training.objectives import TokenObjective
+from kerasmt.training.consistency import Consistency, disagreement, sampled_logits
 from kerasmt.training.sampled_softmax import Candidates
+from kerasmt.training.token_objective import TokenObjective, loss_parts
 from tests.training.test_tokens import TOKENS, one_update, sequences, transformer
 from tests.training.toys import Recorder, assert_same_weights, settings
 
@@ -29,7 +28,7 @@ def test_a_sampled_class_stands_for_as_many_as_its_weight_and_the_label_for_one(
     random = np.random.default_rng(0)
     hidden, matrix = (random.normal(size=(rows, 4)).astype("float32") for rows in (10, 6))
     sample = Candidates(tf.constant([4, 1, 2]), tf.constant([1.0, 3.0, 2.0]))
-    found = disagreement(tf.constant(hidden), matrix, tf.fill([10], label), sample)
+    found = disagreement(sampled_logits(tf.constant(hidden), matrix, tf.fill([10], label), sample))
     np.testing.assert_allclose(found, both_divergences(hidden @ matrix[classes].T) / 2, 1e-3)
 
 

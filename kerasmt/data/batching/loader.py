@@ -40,6 +40,8 @@ class SequenceLoader:
         shuffle: if false, every epoch has the same batches in the same order, whatever the seed.
     """
 
+    _texts: Sequence[tuple[str, str]] = ()
+
     def __init__(
         self,
         pairs: Iterable[Sequence[str]],
@@ -58,6 +60,7 @@ class SequenceLoader:
             max_length, vocabulary.encode_source(sources), vocabulary.encode_target(targets)
         )
         self._set_up(*encoded, vocabulary, batch_tokens, seed, shuffle)
+        self._texts = list(zip(sources, targets, strict=True))
 
     @classmethod
     def from_ids(
@@ -97,6 +100,21 @@ class SequenceLoader:
     def shapes(self) -> tuple[tuple[int, int], ...]:
         """The (rows, width) that batches can have."""
         return tuple((packing.rows_per_update(self._batch_tokens, w), w) for w in self._widths)
+
+    def texts(self) -> Sequence[tuple[str, str]]:
+        """The pairs as they were given, or as the vocabulary spells their ids."""
+        if self._texts or not self.vocabulary:
+            return self._texts
+        sources = self.vocabulary.source.decode(self._source.split())
+        return list(zip(sources, self.vocabulary.target.decode(self._target.split()), strict=True))
+
+    def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
+        """How often each of the vocabulary's source ids and target ids occurs."""
+        assert self.vocabulary is not None
+        return (
+            np.bincount(self._source.tokens, minlength=len(self.vocabulary.source)),
+            np.bincount(self._target.tokens, minlength=len(self.vocabulary.target)),
+        )
 
     def __len__(self) -> int:
         """The updates in an epoch. Above 65,536 pairs it is a close estimate."""

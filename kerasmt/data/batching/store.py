@@ -41,6 +41,9 @@ class Sequences:
             return np.diff(self.offsets)
         return self.offsets[indices + 1] - self.offsets[indices]
 
+    def split(self) -> list[np.ndarray]:
+        return np.split(self.tokens, self.offsets[1:-1])
+
     def take(self, indices: np.ndarray) -> "Sequences":
         """The chosen sequences, copied into memory."""
         lengths = self.lengths(indices)

@@ -1,0 +1,106 @@
+"""What several hosts need in order to build one run. Importing this loads no TensorFlow."""
+
+import base64
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kerasmt.config.base import merge, validate
+from kerasmt.config.run import TrainConfig
+from kerasmt.distributed.cluster import find_cluster, shared_settings
+from kerasmt.runs.record import lasting_settings
+
+Result = TypeVar("Result")
+Hashes = Callable[[TrainConfig], Mapping[str, str]]
+
+
+class Coordinator:
+    """One machine, which is its own chief and has nobody to tell."""
+
+    def __init__(self, config: TrainConfig) -> None:
+        self._config = config
+
+    @functools.cached_property
+    def devices(self) -> tuple[Any, str]:
+        """The strategy, and the name of the Keras dtype policy."""
+        from kerasmt.distributed.devices import set_up_devices
+
+        return set_up_devices(self._config)
+
+    def agree(self, hashes: Hashes) -> TrainConfig:
+        """The run's settings, once all hosts are known to have the same ones and the same data."""
+        return self._config
+
+    def on_chief(self, work: Callable[..., Result], *arguments: Any) -> Result | None:
+        """The result of `work`, or None on the other hosts, which wait and share any failure."""
+        return work(*arguments)
+
+    def prepare(self, make_task: Callable[..., Any], saved: Path | None, start: Path | None) -> Any:
+        """The task, with the chief's tokenizer on every host."""
+        return make_task(saved, start)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Make the model's and the optimizer's variables within this."""
+        with self.devices[0].scope():
+            yield
+
+
+class ClusterCoordinator(Coordinator):
+    """The hosts meet first, so that all of them hear of anything that one refuses."""
+
+    def __init__(self, config: TrainConfig) -> None:
+        from kerasmt.distributed.replicas import replicas_of
+
+        super().__init__(config)
+        self._replicas = replicas_of(self.devices[0])
+
+    def agree(self, hashes: Hashes) -> TrainConfig:
+        # Only the chief need have the run's folder, with the settings that a stored run keeps.
+        lasting = self._replicas.from_chief(lambda: lasting_settings(self._config))
+        config = validate(TrainConfig, merge(lasting, self._config.given()))
+        precision = {"The precision": self.devices[1].removeprefix("mixed_")}
+        self._replicas.check_agreement(lambda: precision | shared_settings(config))
+        self._replicas.check_agreement(
+            lambda: {f"The hash of {role}": one[:12] for role, one in hashes(config).items()}
+        )
+        return config
+
+    def on_chief(self, work: Callable[..., Result], *arguments: Any) -> Result | None:
+        results: list[Result] = []
+        self._replicas.from_chief(lambda: results.append(work(*arguments)))
+        return results[0] if results else None
+
+    def prepare(self, make_task: Callable[..., Any], saved: Path | None, start: Path | None) -> Any:
+        tasks = []
+
+        def learn_and_pack() -> dict[str, str]:
+            tasks.append(make_task(saved, start))
+            tasks[0].save_tokenizer(folder)
+            return {
+                one.name: base64.b64encode(one.read_bytes()).decode() for one in folder.iterdir()
+            }
+
+        def unpack() -> None:
+            if not tasks:
+                for name, content in files.items():
+                    (folder / name).write_bytes(base64.b64decode(content))
+                tasks.append(make_task(folder, None))
+
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            files = self._replicas.from_chief(learn_and_pack)
+            self._replicas.from_each_host(unpack)
+        return tasks[0]
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        with self._replicas.watching_peers(), super().scope():
+            yield
+
+
+def find_coordinator(config: TrainConfig) -> Coordinator:
+    return ClusterCoordinator(config) if find_cluster() else Coordinator(config)

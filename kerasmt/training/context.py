@@ -1,0 +1,61 @@
+"""What the trainer is told of the run that it trains, and how it keeps the run's folder current."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kerasmt.errors import TrainingError
+from kerasmt.runs.directory import RunDirectory
+from kerasmt.runs.folder import STATUS, TOKENIZER, flush_to_disk
+from kerasmt.runs.record import RunRecord, TrainerRecord
+from kerasmt.training.callbacks import Callback, CheckpointEvent, RunDescription, TrainingResult
+
+logger = logging.getLogger("kerasmt")
+
+
+@dataclass(frozen=True)
+class RunContext:
+    directory: RunDirectory | None
+    record: RunRecord | TrainerRecord
+    description: RunDescription
+    save_model: Callable[[Path], None] | None = None
+    """Writes what makes the run's folder a model folder, apart from the weights."""
+    started: float | None = None
+    """When the work on the run began, by `time.monotonic`, if that was before `train()`."""
+
+    def begin(self, step: int) -> None:
+        """Store what defines the run, which is about to train from `step`."""
+        if self.directory is None:
+            return
+        folder = self.directory.folder
+        try:
+            if self.save_model and not (step and (folder.path / TOKENIZER).exists()):
+                self.save_model(folder.path)
+                flush_to_disk((folder.path / TOKENIZER).iterdir())
+            self.record.write(folder)
+            folder.write_status("running", step=step)
+        except OSError as error:
+            raise TrainingError(
+                f"Cannot write to {folder.path} ({error}). Free some disk space."
+            ) from error
+
+
+class StatusWriter(Callback):
+    """Keeps `status.json` and the mirror up to date."""
+
+    def __init__(self, directory: RunDirectory) -> None:
+        self._directory = directory
+
+    def on_checkpoint(self, event: CheckpointEvent) -> None:
+        self._directory.upload()
+
+    def on_end(self, result: TrainingResult) -> None:
+        self._directory.check_lock()
+        unfinished = "failed" if result.reason == "error" else "paused"
+        status = "finished" if result.finished else unfinished
+        try:
+            self._directory.folder.write_status(status, reason=result.reason, step=result.step)
+        except OSError as error:
+            logger.warning("The run is %s, but %s cannot say so: %s", status, STATUS, error)
+        self._directory.upload()

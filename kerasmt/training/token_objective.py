@@ -1,0 +1,135 @@
+"""The objective of models that predict tokens."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasmt.config.run import LossConfig
+from kerasmt.data.tokenization.tokens import PAD
+from kerasmt.training.consistency import Consistency, disagreement, sampled_logits
+from kerasmt.training.keras_objective import SummedMetrics
+from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.objectives import Batch, Objective, Tensors
+from kerasmt.training.sampled_softmax import DRAWS, CandidateSampler, sampler_for
+
+
+class TokenObjective(Objective):
+    """The loss of a model with `hidden_states` and an `output_matrix`, fused where it can be.
+
+    A batch is `(inputs, labels, weights)`, with labels and weights [rows, width]. Without weights
+    every label counts, except PAD for a model that `pads`. With a `sampler`, the fused loss trains
+    on a sample of the vocabulary. Validation always scores all of it.
+    """
+
+    def __init__(
+        self,
+        criterion: LabelSmoothedCrossEntropy,
+        sampler: CandidateSampler | None = None,
+        consistency: Consistency = Consistency(),
+        metrics: Sequence[Any] = (),
+        pads: bool = False,
+    ) -> None:
+        self._criterion, self._sampler, self._consistency = criterion, sampler, consistency
+        self._metrics, self._pads = SummedMetrics(metrics), pads
+
+    def prepare(self, item: Any) -> Batch:
+        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(item)
+        labels = np.asarray(labels, np.int32)
+        if weights is None:
+            weights = labels != PAD if self._pads else np.ones_like(labels)
+        return super().prepare((inputs, labels, np.asarray(weights, np.float32)))
+
+    def build(self, model: keras.Model, example: Callable[[], Batch]) -> None:
+        super().build(model, example)
+        if self._metrics:
+            self._metrics.build(model, example())
+
+    def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
+        inputs, labels, weights = batch
+        counts = {"target_tokens": float(weights.sum()), "target_slots": weights.size}
+        if isinstance(inputs, Mapping) and "source_segments" in inputs:
+            counts["source_tokens"] = float(np.count_nonzero(inputs["source_segments"]))
+        # The labels pick the sample, so that it is the same however the update is sliced.
+        return counts | ({"draw": int(labels.sum()) % DRAWS} if self._sampler else {})
+
+    def scheduled(self, step: int) -> dict[str, float]:
+        weight, after = self._consistency
+        return {"consistency": weight} if weight and step >= after else {}
+
+    def loss(
+        self, model: keras.Model, batch: Batch, counts: Tensors, training: bool
+    ) -> tuple[tf.Tensor, Tensors]:
+        inputs, labels, weights = _twice(batch) if "consistency" in counts else batch
+        flat_labels, flat_weights = tf.reshape(labels, [-1]), tf.reshape(weights, [-1])
+        if self._can_fuse(model):
+            hidden = tf.cast(model.hidden_states(inputs, training=training), model.compute_dtype)
+            sample = self._sampler.draw(counts["draw"]) if training and self._sampler else None
+            factors = _flat(hidden), tf.convert_to_tensor(model.output_matrix), flat_labels, sample
+            tokens, sums = self._criterion.fused(*factors), {}
+            logits = sampled_logits(*factors) if "consistency" in counts else None
+        else:
+            outputs = tf.cast(model(inputs, training=training), tf.float32)
+            logits, sums = _flat(outputs), self._metrics.increments(labels, outputs, weights)
+            tokens = self._criterion.unfused(logits, flat_labels)
+        loss, unsmoothed, correct = (tf.reduce_sum(values * flat_weights) for values in tokens)
+        if "consistency" in counts:
+            apart = disagreement(logits) * tf.split(flat_weights, 2)[0]
+            loss += counts["consistency"] * tf.reduce_sum(apart)
+        loss += sum(model.losses) * tf.reduce_sum(weights)
+        reported = loss if training else unsmoothed
+        sums |= {"loss": reported, "unsmoothed": unsmoothed, "correct": correct}
+        return tf.math.divide_no_nan(loss, counts["target_tokens"]), sums
+
+    def _can_fuse(self, model: keras.Model) -> bool:
+        """Fusing makes no logits for metrics to see, and would bypass a subclass's own `call`."""
+        overridden = _overrides_call(model, "output_matrix") or _overrides_call(
+            self._criterion, "fused"
+        )
+        return not (self._metrics or overridden)
+
+    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        tokens = float(sums["target_tokens"]) or math.nan
+        with np.errstate(over="ignore"):
+            perplexity = float(np.exp(sums["unsmoothed"] / tokens))
+        return {
+            "loss": float(sums["loss"] / tokens),
+            "perplexity": perplexity,
+            "accuracy": float(sums["correct"] / tokens),
+        } | self._metrics.results(sums)
+
+    def tokens_in_a_row(self, batch: Batch) -> int:
+        """Both passes count from the start, so that a run does not outgrow its memory later."""
+        return batch[1].shape[1] * (2 if self._consistency.weight else 1)
+
+
+def _overrides_call(instance: object, shortcut: str) -> bool:
+    """Whether `call` comes from a subclass of the class that provides the shortcut around it."""
+    for kind in type(instance).__mro__:
+        if shortcut in vars(kind) or "call" in vars(kind):
+            return shortcut not in vars(kind) and hasattr(kind, shortcut)
+    return False
+
+
+def _flat(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(tensor, [-1, tensor.shape[-1]])
+
+
+def _twice(batch: Batch) -> Batch:
+    """Every row twice, at half the weight. Dropout treats the copies differently."""
+    inputs, labels, weights = tf.nest.map_structure(lambda rows: tf.concat([rows, rows], 0), batch)
+    return inputs, labels, weights / 2
+
+
+def loss_parts(
+    config: LossConfig, frequencies: np.ndarray
+) -> tuple[LabelSmoothedCrossEntropy, CandidateSampler | None, Consistency]:
+    """A `TokenObjective`'s arguments, given how often each token is a label."""
+    return (
+        LabelSmoothedCrossEntropy(config.smoothing, config.kl_divergence),
+        sampler_for(frequencies, config.sampled_share),
+        Consistency(config.consistency, config.consistency_after),
+    )
