@@ -7,8 +7,7 @@ from kerasmt.api.generator import TextGenerator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flags import parse_flags
 from kerasmt.config.base import validate
-from kerasmt.config.decoding import WeightsChoice
-from kerasmt.config.generation import GenerationConfig
+from kerasmt.config.decoding import GenerationConfig, WeightsChoice
 from kerasmt.reporting.console.terminal import on_terminal
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from kerasmt.config.base import validate
-from kerasmt.config.generation import GenerationConfig
+from kerasmt.config.decoding import GenerationConfig
 from kerasmt.data.datasets.running_text import checked_ids
 from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.errors import UserError

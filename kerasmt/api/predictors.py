@@ -46,7 +46,7 @@ class Classifier:
     """A trained classifier, ready to use. Make one with `Classifier.load`."""
 
     def __init__(self, run: ModelFolder) -> None:
-        from kerasmt.decoding.predictor import Predictor
+        from kerasmt.models.heads import Predictor
         from kerasmt.tasks.classification import load
 
         model, self._encoder, labels = load(run)
@@ -75,7 +75,7 @@ class QualityEstimator:
     """A trained quality estimator, ready to use. Make one with `QualityEstimator.load`."""
 
     def __init__(self, run: ModelFolder) -> None:
-        from kerasmt.decoding.predictor import Predictor
+        from kerasmt.models.heads import Predictor
         from kerasmt.tasks.quality import load
 
         model, self._encoder, self._taught, self._thresholds = load(run)

@@ -1,4 +1,4 @@
-"""The settings of translation."""
+"""The settings of translation, and of a language model's continuation."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -104,3 +104,18 @@ class ModelChoice(WeightsChoice):
     """Your subclass of Transformer, for a model that was trained as one."""
     tag: str | None = None
     """The tag to put before each source, for a model that was trained with tags."""
+
+
+class GenerationConfig(Settings):
+    """How a continuation is drawn."""
+
+    max_tokens: int = Field(200, ge=0)
+    """How many tokens to add. It may be more than the block size."""
+    temperature: float = Field(1.0, ge=0, le=100)
+    """Below 1 favours likely tokens, and above 1 unlikely ones; 0 always takes the likeliest."""
+    top_k: int = Field(0, ge=0, lt=2**31)
+    """Draw from this many of the likeliest tokens; 0 is all."""
+    top_p: float = Field(1.0, gt=0, le=1)
+    """Draw from the fewest likeliest tokens that hold this much probability."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """The same seed and prompt give the same text."""

@@ -9,7 +9,7 @@ import tensorflow as tf
 from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.decoding.constraints import forbid
 from kerasmt.decoding.incremental import StepDecoder
-from kerasmt.decoding.top_k import best_of, best_tokens, pick
+from kerasmt.decoding.sampling import best_of, best_tokens, pick
 
 Proposer = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
 """Chooses the tokens that hypotheses may continue with.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from kerasmt.config.generation import GenerationConfig
+from kerasmt.config.decoding import GenerationConfig
 from kerasmt.decoding.sampling import draw, truncate
 from kerasmt.models.gpt import GPT
 from kerasmt.models.stack import Cache

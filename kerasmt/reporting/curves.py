@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kerasmt.reporting.figures import format_figure, is_metric, title_of
-from kerasmt.reporting.log_folder import CURVES
-from kerasmt.reporting.metrics_file import read_records
+from kerasmt.reporting.log_folder import CURVES, read_records
 from kerasmt.runs.folder import write_atomically
 from kerasmt.training.callbacks import Callback, LogEvent, StartEvent, TrainingResult
 

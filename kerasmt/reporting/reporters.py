@@ -10,35 +10,27 @@ from typing import Any
 from kerasmt.errors import UserError
 from kerasmt.reporting.log_folder import claim
 from kerasmt.reporting.system import SystemMeter
-from kerasmt.training.callbacks import (
-    Callback,
-    CheckpointEvent,
-    LogEvent,
-    StartEvent,
-    StepEvent,
-    TrainingResult,
-    ValidationEvent,
-)
+from kerasmt.training import callbacks as events
 
 logger = logging.getLogger("kerasmt")
 
 _METER = "Measuring memory and load"
 
 
-class Reporters(Callback):
+class Reporters(events.Callback):
     """Passes each event to reporters, by the names that warnings use for them.
 
     Reports gain the machine's figures on the way. A reporter that fails is warned of once. If it
     had started, it still gets the later events: a disk may be cleared, a server may come back.
     """
 
-    def __init__(self, reporters: Mapping[str, Callback], folder: Path | None) -> None:
+    def __init__(self, reporters: Mapping[str, events.Callback], folder: Path | None) -> None:
         self._reporters, self._folder = reporters, folder
-        self._started: dict[str, Callback] = {}
+        self._started: dict[str, events.Callback] = {}
         self._failed: set[str] = set()
         self._meter: SystemMeter | None = None
 
-    def on_start(self, event: StartEvent) -> None:
+    def on_start(self, event: events.StartEvent) -> None:
         self._started, self._failed = {}, set()
         if self._folder is not None:
             _claim_early(self._folder, event)
@@ -49,25 +41,25 @@ class Reporters(Callback):
                 reporter.on_start(event)
                 self._started[name] = reporter
 
-    def on_step(self, event: StepEvent) -> None:
+    def on_step(self, event: events.StepEvent) -> None:
         if self._meter is not None:
             with self._guard(_METER):
                 self._meter.sample()
         self._send("on_step", event)
 
-    def on_log(self, event: LogEvent) -> None:
+    def on_log(self, event: events.LogEvent) -> None:
         if self._meter is not None:
             with self._guard(_METER):
                 event = dataclasses.replace(event, metrics={**event.metrics, **self._meter.read()})
         self._send("on_log", event)
 
-    def on_validation(self, event: ValidationEvent) -> None:
+    def on_validation(self, event: events.ValidationEvent) -> None:
         self._send("on_validation", event)
 
-    def on_checkpoint(self, event: CheckpointEvent) -> None:
+    def on_checkpoint(self, event: events.CheckpointEvent) -> None:
         self._send("on_checkpoint", event)
 
-    def on_end(self, result: TrainingResult) -> None:
+    def on_end(self, result: events.TrainingResult) -> None:
         self._send("on_end", result)
         self._started = {}
 
@@ -92,7 +84,7 @@ def warn_of_failure(name: str, error: Exception) -> None:
     logger.warning("%s failed, and training goes on. %s: %s", name, type(error).__name__, error)
 
 
-def _claim_early(folder: Path, event: StartEvent) -> None:
+def _claim_early(folder: Path, event: events.StartEvent) -> None:
     """A folder that cannot be written at all is the user's to mend, before any work is done."""
     try:
         claim(folder, event.run_id)

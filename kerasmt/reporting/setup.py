@@ -7,14 +7,13 @@ from pathlib import Path
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.reporting.console.progress import Console
 from kerasmt.reporting.curves import Curves
-from kerasmt.reporting.metrics_file import MetricsFile
+from kerasmt.reporting.log_folder import MetricsFile
 from kerasmt.reporting.reporters import Reporters
 from kerasmt.reporting.tensorboard.board import Board
 from kerasmt.reporting.tensorboard.profiler import Profiler
 from kerasmt.reporting.tensorboard.projector import Projector
-from kerasmt.reporting.trackers.client import Client
 from kerasmt.reporting.trackers.mlflow_client import MlflowClient
-from kerasmt.reporting.trackers.tracker import Tracker
+from kerasmt.reporting.trackers.tracker import Client, Tracker
 from kerasmt.reporting.trackers.trackio_client import TrackioClient
 from kerasmt.reporting.trackers.wandb_client import WandbClient
 from kerasmt.training.callbacks import Callback

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from kerasmt.config.data import ReadingConfig
-from kerasmt.config.generation import GenerationConfig
+from kerasmt.config.decoding import GenerationConfig
 from kerasmt.config.run import TrainConfig
 from kerasmt.data.batching.windows import RandomWindows, TiledWindows
 from kerasmt.data.datasets.running_text import Content, RunningText, read_content

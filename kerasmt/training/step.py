@@ -1,4 +1,4 @@
-"""One update: gradients slice by slice, their norm, and the optimizer's step."""
+"""One update: gradients slice by slice, the optimizer's step and the moving average."""
 
 import contextlib
 import logging
@@ -13,13 +13,38 @@ import tensorflow as tf
 from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import UserError
-from kerasmt.training.averaging import MovingAverage
 from kerasmt.training.measuring import Meter, as_tensors, times
 from kerasmt.training.objectives import Batch, Objective, Tensors
 from kerasmt.training.state import Outcome
 
 logger = logging.getLogger("kerasmt")
 _COMPILATIONS_BEFORE_WARNING = 10
+
+
+class MovingAverage:
+    """Follows `weights`. With no decay it holds nothing and does nothing."""
+
+    def __init__(self, weights: Sequence[keras.Variable], decay: float | None) -> None:
+        self._decay = decay or 0.0
+        self.pairs = [
+            (weight, tf.Variable(tf.identity(weight.value), trainable=False))
+            for weight in (weights if decay else ())
+        ]
+
+    def update(self, step: tf.Tensor) -> None:
+        """Follow update `step + 1`. Early on the decay is lower, to forget the random start."""
+        decay = tf.minimum(self._decay, step / (step + 10))
+        for weight, average in self.pairs:
+            average.assign(decay * average + (1 - decay) * weight.value)
+
+    @contextlib.contextmanager
+    def in_place_of_weights(self) -> Iterator[None]:
+        """Let the model hold the average for a while."""
+        with contextlib.ExitStack() as undo:
+            for weight, average in self.pairs:
+                undo.callback(weight.assign, tf.identity(weight.value))
+                weight.assign(tf.identity(average))
+            yield
 
 
 class Step:

@@ -10,9 +10,13 @@ import tensorflow as tf
 
 from kerasmt.config.run import LossConfig
 from kerasmt.data.tokenization.tokens import PAD
-from kerasmt.training.consistency import Consistency, disagreement, sampled_logits
 from kerasmt.training.keras_objective import SummedMetrics
-from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.losses import (
+    Consistency,
+    LabelSmoothedCrossEntropy,
+    disagreement,
+    sampled_logits,
+)
 from kerasmt.training.objectives import Batch, Objective, Tensors
 from kerasmt.training.sampled_softmax import DRAWS, CandidateSampler, sampler_for
 

@@ -10,7 +10,7 @@ from kerasmt.data.tokenization.tokens import BEGIN, END, PAD, UNKNOWN
 from kerasmt.decoding.beam import beam_search
 from kerasmt.decoding.incremental import CachedDecoder, UncachedDecoder
 from kerasmt.decoding.keras_engine import KerasEngine
-from kerasmt.decoding.top_k import best_tokens
+from kerasmt.decoding.sampling import best_tokens
 from tests.models.small import ARCHITECTURES, randomize, small_model
 
 SOURCES = [[4, 5, 6], [7], [8, 9, 10, 11, 4, 5, 6], [6, 6], [11, 10, 9, 8], [5, 4]]
@@ -226,9 +226,8 @@ def test_samples_follow_the_distribution(engine, options):
     count = 2000  # The engine's own seeds are equal for equal sources, so give others.
     source, seeds = np.tile([*SOURCES[0], END], (count, 1)).astype("int32"), np.arange(count)
     limits, nothing = np.ones(count, "int32"), np.zeros(0, "int32")
-    found = engine._sample(
-        source, limits, 1, 1.0, 0, nothing, seeds, config.temperature, config.top_k, config.top_p
-    )
+    search = source, limits, 1, 1.0, 0, nothing, source[:, :0]
+    found = engine._sample(*search, seeds, config.temperature, config.top_k, config.top_p)
     shares = np.bincount(found.ids[:, 0, 0], minlength=12) / count
     np.testing.assert_allclose(shares, expected / expected.sum(), atol=0.035)
     assert not shares[expected == 0].any()

@@ -9,7 +9,7 @@ from kerasmt import Classifier, Trainer, UserError
 from kerasmt.data.batching.examples import ExampleLoader
 from kerasmt.data.datasets.labels import TextEncoder
 from kerasmt.data.tokenization.encoder_tokenizer import load_encoder_tokenizer
-from kerasmt.models.weights import read_weights
+from kerasmt.models.folder import ModelFolder
 from kerasmt.runs.folder import RunFolder
 from tests.commands import run
 from tests.tasks import samples
@@ -108,8 +108,8 @@ def test_a_frozen_body_keeps_the_starting_models_weights(start, layers, request,
     given |= {"max_steps": 40, "valid_every": 40, "optimizer": {"learning_rate": 0.05}}
     result = Trainer.from_config(**samples.small(tmp_path, **given)).train()
     assert result.best["accuracy"] == 1
-    before = read_weights(folder, folder.choose("best"))
-    after = read_weights(RunFolder(tmp_path / "run"), [40])
+    before = ModelFolder.open(folder.path).read_weights()
+    after = ModelFolder.open(tmp_path / "run", 40).read_weights()
     inner = {name: one for name, one in after.items() if name.startswith("classifier-body-encoder")}
     assert len(inner) > 8
     for name, array in inner.items():

@@ -8,7 +8,7 @@ from sklearn.metrics import matthews_corrcoef
 
 import kerasmt
 from kerasmt import QualityEstimator, Trainer, UserError
-from kerasmt.models.weights import read_weights
+from kerasmt.models.folder import ModelFolder
 from kerasmt.runs.folder import RunFolder
 from tests.commands import command, run
 from tests.tasks import samples
@@ -112,8 +112,8 @@ def test_a_translation_model_finds_the_junk_from_tags_alone(trained_run, tmp_pat
     best = Trainer.from_config(**samples.small(tmp_path, **given)).train().best
     assert best["mcc"] > 0.7
     assert not {"pearson", "source_mcc"} & set(best)
-    before = read_weights(RunFolder(trained_run), RunFolder(trained_run).choose("best"))
-    after = read_weights(RunFolder(tmp_path / "run"), [60])
+    before = ModelFolder.open(trained_run).read_weights()
+    after = ModelFolder.open(tmp_path / "run", 60).read_weights()
     for name, array in before.items():
         np.testing.assert_array_equal(
             after[name.replace("transformer", "estimator-reader-body")], array

@@ -12,7 +12,8 @@ import yaml
 
 from kerasmt import TrainConfig, Trainer, UserError
 from kerasmt.data.parallel.demo import demo_pairs
-from kerasmt.models.weights import named, read_tensors, read_weights
+from kerasmt.models.folder import ModelFolder
+from kerasmt.models.weights import named, read_tensors
 from kerasmt.runs.folder import RunFolder
 from kerasmt.tasks.settings import resolve_config
 from tests.commands import command, run
@@ -166,7 +167,7 @@ def test_fine_tuning_starts_afresh_leaves_frozen_parts_and_outlives_its_source(c
     assert [one["step"] for one in result.validations][-1] == result.step == 2
 
     source, tuned = RunFolder(copy / "checkpoints/run"), RunFolder(copy / "checkpoints/tuned")
-    before, after = read_weights(source, source.choose()), read_weights(tuned, [2])
+    before, after = (ModelFolder.open(one.path).read_weights() for one in (source, tuned))
     for name, weights in before.items():
         assert np.array_equal(after[name], weights) == ("decoder" not in name), name
         np.testing.assert_allclose(after[name], weights, atol=0.02)

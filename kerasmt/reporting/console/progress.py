@@ -15,14 +15,7 @@ from kerasmt.reporting.figures import (
     is_metric,
     title_of,
 )
-from kerasmt.training.callbacks import (
-    Callback,
-    LogEvent,
-    StartEvent,
-    StepEvent,
-    TrainingResult,
-    ValidationEvent,
-)
+from kerasmt.training import callbacks as events
 
 _REDRAW_SECONDS = 0.2
 _SMOOTHING = 0.1
@@ -32,7 +25,7 @@ _GAP = "  "
 class _Progress:
     """Where the run is and how fast it moves, from the steps of this invocation."""
 
-    def __init__(self, first: StepEvent, planned_steps: int | None) -> None:
+    def __init__(self, first: events.StepEvent, planned_steps: int | None) -> None:
         # The clock starts after the first step, which is mostly compilation.
         self._first_step, self.planned_steps = first.step, planned_steps
         self._began = self._latest = time.monotonic()
@@ -44,7 +37,7 @@ class _Progress:
         """The planned steps, which can be an estimate that the run passes."""
         return self.planned_steps and max(self.planned_steps, self.step)
 
-    def advance(self, event: StepEvent) -> None:
+    def advance(self, event: events.StepEvent) -> None:
         self.step, self.epoch, self._latest = event.step, event.epoch, time.monotonic()
         self._tokens += event.tokens
         smoothed = self.loss + _SMOOTHING * (event.loss - self.loss)
@@ -71,7 +64,7 @@ class _Progress:
         return [f"{(self.step - self._first_step) / seconds:,.1f} steps/s"]
 
 
-class Console(Callback):
+class Console(events.Callback):
     """Shows a run to whoever watches stderr."""
 
     def __init__(self) -> None:
@@ -81,11 +74,11 @@ class Console(Callback):
         self._drawn_at = -math.inf
         self._last_validation: Mapping[str, float] = {}
 
-    def on_start(self, event: StartEvent) -> None:
+    def on_start(self, event: events.StartEvent) -> None:
         self._planned_steps, self._progress = event.total_steps, None
         self._last_validation = {}
 
-    def on_step(self, event: StepEvent) -> None:
+    def on_step(self, event: events.StepEvent) -> None:
         if self._progress is None:
             self._progress = _Progress(event, self._planned_steps)
             self._bar = Bar(event.step, self._progress.total)
@@ -94,14 +87,14 @@ class Console(Callback):
         if time.monotonic() - self._drawn_at >= _REDRAW_SECONDS:
             self._draw()
 
-    def on_log(self, event: LogEvent) -> None:
+    def on_log(self, event: events.LogEvent) -> None:
         self._draw()
         position = self._progress.position() if self._progress else f"step {event.step:,}"
         time_left = self._progress.time_left() if self._progress else []
         line = fit([position, *_report_fields(event, time_left)], line_width())
         write_lines(paint(position, Fore.CYAN) + line.removeprefix(position))
 
-    def on_validation(self, event: ValidationEvent) -> None:
+    def on_validation(self, event: events.ValidationEvent) -> None:
         self._draw()
         heading = paint(f"Validation at step {event.step:,}, epoch {event.epoch}", Style.BRIGHT)
         if event.is_best:
@@ -110,7 +103,7 @@ class Console(Callback):
         write_lines("\n".join([heading, *table]))
         self._last_validation = event.metrics
 
-    def on_end(self, result: TrainingResult) -> None:
+    def on_end(self, result: events.TrainingResult) -> None:
         if self._progress is not None and result.finished:
             # A notebook keeps the bar, and would paint it as failed if it were not full.
             self._progress.planned_steps = result.step
@@ -128,7 +121,7 @@ class Console(Callback):
         self._drawn_at = time.monotonic()
 
 
-def _report_fields(event: LogEvent, time_left: Sequence[str]) -> Iterator[str]:
+def _report_fields(event: events.LogEvent, time_left: Sequence[str]) -> Iterator[str]:
     """The fields of a report's line, in the order in which a narrow window keeps them."""
     metrics = event.metrics
 

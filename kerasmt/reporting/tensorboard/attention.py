@@ -4,6 +4,8 @@ They are drawn with Pillow: laying out this many labels in a matplotlib figure w
 what reporting costs.
 """
 
+import contextlib
+import functools
 import io
 import itertools
 import logging
@@ -13,7 +15,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from kerasmt.reporting.tensorboard.escaping import visible
-from kerasmt.reporting.tensorboard.fonts import font_for
 from kerasmt.training.callbacks import Sample
 
 logger = logging.getLogger("kerasmt")
@@ -21,6 +22,7 @@ logger = logging.getLogger("kerasmt")
 _CELL, _BASELINE, _MARGIN = 28, 20, 8
 _MOST_TOKENS, _LONGEST_LABEL = 64, 24
 _PALEST, _DARKEST = np.array([247, 251, 255]), np.array([8, 48, 107])
+_SIZE = 19
 
 
 class AttentionPainter:
@@ -85,3 +87,39 @@ def _shade(weights: np.ndarray) -> Image.Image:
     weights = np.nan_to_num(weights, posinf=0, neginf=0).clip(0)
     strength = (weights / (weights.max() or 1))[..., None]
     return Image.fromarray((_PALEST + strength * (_DARKEST - _PALEST)).round().astype(np.uint8))
+
+
+@functools.cache
+def font_for(character: str) -> ImageFont.FreeTypeFont | None:
+    """The first font on this machine that can draw `character`."""
+    for file in _font_files():
+        # A font may be damaged, or made of bitmaps in other sizes, as emoji fonts are.
+        with contextlib.suppress(OSError, RuntimeError):
+            if ord(character) in _code_points(file):
+                return _load(file)
+    return None
+
+
+@functools.cache
+def _font_files() -> list[str]:
+    """The font that comes with matplotlib, then the machine's own, plain sans-serif ones first."""
+    from matplotlib import font_manager, get_data_path  # Slow, and not every run draws text.
+
+    def unsuitability(file: str) -> tuple[bool, bool, bool, str]:
+        name = file.lower()
+        return "bold" in name or "italic" in name, "sans" not in name, "regular" not in name, name
+
+    bundled = f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf"
+    return [bundled, *sorted(font_manager.findSystemFonts(), key=unsuitability)]
+
+
+@functools.cache
+def _code_points(file: str) -> np.ndarray:
+    from matplotlib.ft2font import FT2Font
+
+    return np.fromiter(FT2Font(file).get_charmap(), np.uint32)
+
+
+@functools.cache
+def _load(file: str) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, _SIZE)

@@ -1,39 +1,49 @@
 """A run on TensorBoard: scalars and their layout, text, pictures, histograms and HParams."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.custom_scalar import layout_pb2, summary
 from tensorboard.plugins.histogram.summary_v2 import histogram_pb
 from tensorboard.plugins.hparams.api import hparams_pb
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 
 from kerasmt.config.base import flatten
-from kerasmt.reporting.figures import tag_of
+from kerasmt.reporting.figures import tag_of, title_of
 from kerasmt.reporting.log_folder import is_void
 from kerasmt.reporting.tensorboard import escaping
 from kerasmt.reporting.tensorboard.attention import AttentionPainter
 from kerasmt.reporting.tensorboard.event_log import EventLog
-from kerasmt.reporting.tensorboard.layout import layout_for
-from kerasmt.training.callbacks import (
-    Callback,
-    LogEvent,
-    RunDescription,
-    Sample,
-    StartEvent,
-    TrainingResult,
-    ValidationEvent,
-)
+from kerasmt.training import callbacks as events
 
 _DESCRIPTION_TAGS = ("run/", "_hparams_/")
+_PROCESS_CHARTS = {
+    "Optimizer": {
+        "learning rate": ["learning_rate"],
+        "gradient norm before clipping": ["gradient_norm"],
+        "skipped steps": ["skipped_steps"],
+    },
+    "Speed": {
+        "tokens a second": ["tokens_per_second"],
+        "seconds waiting for data against seconds in the step": ["data_seconds", "step_seconds"],
+        "padding share": ["padding_share"],
+        "source and target tokens seen": ["source_tokens", "target_tokens"],
+    },
+    "System": {
+        "host and GPU memory, GB": ["host_memory_gb", "gpu_memory_gb"],
+        "GPU load": ["gpu_load"],
+    },
+}
 
 
-class Board(Callback):
+class Board(events.Callback):
     """Writes a run's events. A run is one TensorBoard run, with both splits in it."""
 
     def __init__(self, folder: Path, histograms_every: int | None = None) -> None:
@@ -44,7 +54,7 @@ class Board(Callback):
         self._reported_step = 0
         self._tags: set[str] = set()
 
-    def on_start(self, event: StartEvent) -> None:
+    def on_start(self, event: events.StartEvent) -> None:
         def void(step: int, tag: str) -> bool:
             # The description is written anew, as settings may have changed.
             of_validation = tag.startswith("validation") or tag.endswith("/valid")
@@ -56,7 +66,7 @@ class Board(Callback):
         trial = f"{self._folder.resolve().name}-{event.run_id[:6]}"
         self._log.write(event.step, _describe(event.description, trial))
 
-    def on_log(self, event: LogEvent) -> None:
+    def on_log(self, event: events.LogEvent) -> None:
         figures = {"epoch": event.epoch, **event.metrics}
         self._write_scalars(event.step, {tag_of(n, "train"): x for n, x in figures.items()})
         every, previous = self._histograms_every, self._reported_step
@@ -67,7 +77,7 @@ class Board(Callback):
             # Named to sort after the scalars' groups, which should be seen first.
             self._log.write(event.step, self._histograms("weight_gradients", event.gradients()))
 
-    def on_validation(self, event: ValidationEvent) -> None:
+    def on_validation(self, event: events.ValidationEvent) -> None:
         scalars = {tag_of(name, "valid"): value for name, value in event.metrics.items()}
         if event.is_best:
             scalars |= {f"validation_best/{name}": value for name, value in event.metrics.items()}
@@ -81,7 +91,7 @@ class Board(Callback):
             self._log.write(event.step, [text_pb("examples/valid", table)])
             self._log.write(event.step, self._attention_maps(event.samples))
 
-    def on_end(self, result: TrainingResult) -> None:
+    def on_end(self, result: events.TrainingResult) -> None:
         self._log.close()
 
     def _write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
@@ -95,7 +105,7 @@ class Board(Callback):
             name, values = path.removeprefix(f"{self._model.name}/"), np.asarray(array, np.float32)
             yield histogram_pb(f"{group}/{name}", values[np.isfinite(values)])
 
-    def _attention_maps(self, samples: Sequence[Sample]) -> Iterator[Summary]:
+    def _attention_maps(self, samples: Sequence[events.Sample]) -> Iterator[Summary]:
         for number, sample in enumerate(samples, start=1):
             if sample.attention is not None and sample.attention.size:
                 png, width, height = self._painter.paint(sample)
@@ -104,7 +114,7 @@ class Board(Callback):
                 yield Summary(value=[Summary.Value(tag=tag, image=image)])
 
 
-def _describe(description: RunDescription, trial: str) -> Iterator[Summary]:
+def _describe(description: events.RunDescription, trial: str) -> Iterator[Summary]:
     if description.settings:
         settings = json.loads(json.dumps(description.settings))  # Tuples become lists.
         text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
@@ -120,3 +130,36 @@ def _hparam(value: Any) -> Any:
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False) if value else None
     return value
+
+
+def layout_for(tags: Collection[str]) -> Summary:
+    """Charts for the tags that a run has, so that none is empty.
+
+    A chart is the same whichever of its lines a run has, so TensorBoard merges those of all runs.
+    """
+    metrics = sorted({found[1] for tag in tags if (found := re.match("metrics/(.+)/", tag))})
+    categories = {
+        "Training against validation": {
+            title_of(name): [tag_of(name, "train"), tag_of(name, "valid")]
+            for name in ("loss", *metrics)
+        }
+    }
+    for category, charts in _PROCESS_CHARTS.items():
+        categories[category] = {
+            title: [tag_of(name, "train") for name in names] for title, names in charts.items()
+        }
+    built = (_category(title, charts, tags) for title, charts in categories.items())
+    layout = layout_pb2.Layout(category=[category for category in built if category.chart])
+    # `pb` answers with TensorFlow's copy of the Summary class.
+    return Summary.FromString(summary.pb(layout).SerializeToString())
+
+
+def _category(
+    title: str, charts: Mapping[str, Sequence[str]], tags: Collection[str]
+) -> layout_pb2.Category:
+    category = layout_pb2.Category(title=title)
+    for chart, lines in charts.items():
+        if any(line in tags for line in lines):
+            patterns = [re.escape(line) + "$" for line in lines]
+            category.chart.add(title=chart, multiline={"tag": patterns})
+    return category

@@ -10,17 +10,10 @@ from tensorboard.plugins import projector
 from kerasmt.reporting.log_folder import PROJECTOR, PROJECTOR_CONFIG
 from kerasmt.reporting.tensorboard.escaping import visible
 from kerasmt.runs.folder import write_atomically
-from kerasmt.training.callbacks import (
-    Callback,
-    CheckpointEvent,
-    EmbeddingTable,
-    StartEvent,
-    TrainingResult,
-    ValidationEvent,
-)
+from kerasmt.training import callbacks as events
 
 
-class Projector(Callback):
+class Projector(events.Callback):
     """Refreshes the embeddings at each validation, or at each save of a run that has had none.
 
     All paths are relative to the log folder, so that it can be moved.
@@ -28,12 +21,12 @@ class Projector(Callback):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._tables: dict[str, EmbeddingTable] = {}
+        self._tables: dict[str, events.EmbeddingTable] = {}
         """By the path of their vectors. Tied tables share one."""
         self._written_step: int | None = None
         self._validated = False
 
-    def on_start(self, event: StartEvent) -> None:
+    def on_start(self, event: events.StartEvent) -> None:
         self._tables, self._written_step, self._validated = {}, None, False
         if not event.description.embeddings:
             return
@@ -56,15 +49,15 @@ class Projector(Callback):
         self._refresh(event.step)
         write_atomically(self._folder / PROJECTOR_CONFIG, str(config).encode())
 
-    def on_validation(self, event: ValidationEvent) -> None:
+    def on_validation(self, event: events.ValidationEvent) -> None:
         self._validated, self._written_step = True, None
         self._refresh(event.step)
 
-    def on_checkpoint(self, event: CheckpointEvent) -> None:
+    def on_checkpoint(self, event: events.CheckpointEvent) -> None:
         if not self._validated:
             self._refresh(event.step)
 
-    def on_end(self, result: TrainingResult) -> None:
+    def on_end(self, result: events.TrainingResult) -> None:
         if result.finished:
             self._refresh(result.step)
 

@@ -11,14 +11,14 @@ from typing import Any
 from kerasmt.config.base import flatten
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import import_extra
-from kerasmt.reporting.trackers.client import TrackedRun, without_secrets
+from kerasmt.reporting.trackers.tracker import Client, TrackedRun, without_secrets
 from kerasmt.runs.folder import CONFIG, TOKENIZER
 from kerasmt.training.callbacks import TrainingResult
 
 _ID_TAG, _ARTIFACTS = "kerasmt.run_id", "checkpoints"
 
 
-class MlflowClient:
+class MlflowClient(Client):
     """MLflow makes up its own ids, so the tracked run is found again by a tag.
 
     The server is MLflow's own choice: `MLFLOW_TRACKING_URI`, or else `mlflow.db` where we are.

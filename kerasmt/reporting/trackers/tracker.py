@@ -1,5 +1,6 @@
 """Sends a run's reports to a tracker from a thread, so that a slow service costs no training."""
 
+import abc
 import contextlib
 import functools
 import json
@@ -11,24 +12,16 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from kerasmt.errors import UserError
 from kerasmt.reporting.figures import Split, tag_of
-from kerasmt.reporting.log_folder import TRACKED
-from kerasmt.reporting.metrics_file import read_records
+from kerasmt.reporting.log_folder import TRACKED, read_records
 from kerasmt.reporting.reporters import warn_of_failure
-from kerasmt.reporting.trackers.client import Client, TrackedRun, without_secrets
 from kerasmt.runs.folder import write_atomically
-from kerasmt.training.callbacks import (
-    Callback,
-    CheckpointEvent,
-    LogEvent,
-    StartEvent,
-    TrainingResult,
-    ValidationEvent,
-)
+from kerasmt.training import callbacks as events
 
 logger = logging.getLogger("kerasmt")
 
@@ -36,7 +29,49 @@ _SECONDS_TO_FINISH = {"signal": 2.0, "time_limit": 20.0, "error": 20.0}
 _SECONDS_AFTER_A_WHOLE_RUN = 600.0
 
 
-class Tracker(Callback):
+@dataclass(frozen=True)
+class TrackedRun:
+    """A run, as a tracker learns of it."""
+
+    id: str
+    name: str
+    settings: Mapping[str, Any]
+    log_folder: Path
+
+
+class Client(abc.ABC):
+    """A service. Building one imports its library; all but `open` runs in a background thread."""
+
+    title: str
+
+    @abc.abstractmethod
+    def open(self, run: TrackedRun) -> bool:
+        """Create or continue the tracked run. True if it is known to hold no reports yet."""
+
+    @abc.abstractmethod
+    def send(self, step: int, figures: Mapping[str, float]) -> None:
+        """Add a report, by dashboard tag."""
+
+    def store(self, prefix: Path) -> None:  # noqa: B027 (only some services take checkpoints)
+        """Upload a checkpoint, if that was asked for."""
+
+    @abc.abstractmethod
+    def close(self, result: events.TrainingResult) -> None:
+        """Send what is left, and say how the invocation ended."""
+
+
+def without_secrets(value: Any) -> Any:
+    """Settings with the password and query taken out of each URL: others can read a tracker."""
+    if isinstance(value, Mapping):
+        return {key: without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_secrets(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        return re.sub(r"(?<=://)[^/]*@|\?.*", "", value)
+    return value
+
+
+class Tracker(events.Callback):
     """Gives a tracker each report once, in order.
 
     Trackers cannot forget, so the log folder records the last step that each has been sent. Steps
@@ -49,7 +84,7 @@ class Tracker(Callback):
         self._sent: dict[str, int] = {}
         self._worker: _Worker
 
-    def on_start(self, event: StartEvent) -> None:
+    def on_start(self, event: events.StartEvent) -> None:
         settings = without_secrets(event.description.settings)
         run = TrackedRun(event.run_id, self._folder.resolve().name, settings, self._folder)
         try:
@@ -69,17 +104,17 @@ class Tracker(Callback):
         self._worker = _Worker(self._client.title)
         self._worker.submit(functools.partial(self._make_up, read_records(self._folder)))
 
-    def on_log(self, event: LogEvent) -> None:
+    def on_log(self, event: events.LogEvent) -> None:
         figures = {"epoch": event.epoch, **event.metrics}
         self._worker.submit(functools.partial(self._send, event.step, "train", figures))
 
-    def on_validation(self, event: ValidationEvent) -> None:
+    def on_validation(self, event: events.ValidationEvent) -> None:
         self._worker.submit(functools.partial(self._send, event.step, "valid", dict(event.metrics)))
 
-    def on_checkpoint(self, event: CheckpointEvent) -> None:
+    def on_checkpoint(self, event: events.CheckpointEvent) -> None:
         self._worker.submit(functools.partial(self._client.store, event.prefix), retry=False)
 
-    def on_end(self, result: TrainingResult) -> None:
+    def on_end(self, result: events.TrainingResult) -> None:
         seconds = _SECONDS_TO_FINISH.get(result.reason, _SECONDS_AFTER_A_WHOLE_RUN)
         with contextlib.redirect_stdout(sys.stderr):
             self._worker.finish(functools.partial(self._client.close, result), seconds)

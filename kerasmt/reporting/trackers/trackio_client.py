@@ -7,18 +7,17 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import import_extra
-from kerasmt.reporting.trackers.client import TrackedRun
+from kerasmt.reporting.trackers.tracker import Client, TrackedRun
 from kerasmt.training.callbacks import TrainingResult
 
 logger = logging.getLogger("kerasmt")
 
 
-class TrackioClient:
+class TrackioClient(Client):
     """Trackio resumes by name, so the tracked run's name ends with a part of the run's id."""
 
     title = "Trackio"
@@ -63,9 +62,6 @@ class TrackioClient:
 
     def send(self, step: int, figures: Mapping[str, float]) -> None:
         self._context.run(self._trackio.log, dict(figures), step=step)
-
-    def store(self, prefix: Path) -> None:
-        """Checkpoints do not go to Trackio."""
 
     def close(self, result: TrainingResult) -> None:
         self._context.run(self._trackio.finish)

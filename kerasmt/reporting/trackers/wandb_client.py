@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from kerasmt.config.reporting import ReportConfig
 from kerasmt.errors import import_extra
-from kerasmt.reporting.trackers.client import TrackedRun
+from kerasmt.reporting.trackers.tracker import Client, TrackedRun
 from kerasmt.training.callbacks import TrainingResult
 
 _FINISH_SECONDS = 60
 
 
-class WandbClient:
+class WandbClient(Client):
     """The tracked run has the run's own id. `WANDB_MODE=offline` keeps it in the log folder."""
 
     title = "Weights & Biases"
@@ -53,9 +52,6 @@ class WandbClient:
 
     def send(self, step: int, figures: Mapping[str, float]) -> None:
         self._run.log({**figures, "step": step})
-
-    def store(self, prefix: Path) -> None:
-        """Checkpoints do not go to Weights & Biases."""
 
     def close(self, result: TrainingResult) -> None:
         self._run.finish(exit_code=int(result.reason == "error"))
