@@ -1,7 +1,10 @@
 """The package's shape: its public names, its layers, and what starts without TensorFlow."""
 
 import ast
+import json
 import os
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,30 +12,85 @@ import pytest
 import kerasmt
 from kerasmt.__main__ import VERBS
 from tests.commands import run
+from tests.public_api import public_api
 
 PACKAGE = Path(kerasmt.__file__).parent
-LAYERS = "cli api tasks reporting training decoding models data runs config errors".split()  # noqa: SIM905
+LAYERS = [
+    *("commands", "cli", "serving", "api", "export", "tasks", "reporting", "metrics", "training"),
+    *("distributed", "decoding", "models", "text", "data", "documents", "runs", "config", "errors"),
+]
+WITHOUT_TENSORFLOW = {"metrics", "text", "data", "documents", "runs", "config", "errors"}
 
 
 def test_every_public_name_exists_and_is_documented():
     manual = (PACKAGE.parent / "docs" / "python.md").read_text()
     for name in kerasmt.__all__:
         assert getattr(kerasmt, name).__doc__
-        assert f"`{name}" in manual
+        assert f"`{name}`" in manual
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_imports_point_down(layer):
-    forbidden = {f"kerasmt.{name}" for name in LAYERS[: LAYERS.index(layer)]}
-    if layer in ("data", "runs", "config"):
-        forbidden |= {"tensorflow", "keras"}
-    for file in (PACKAGE / layer).rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(file.read_text())))
-        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        modules += [
-            one.name for node in nodes if isinstance(node, ast.Import) for one in node.names
-        ]
-        assert not {".".join(module.split(".")[:2]) for module in modules} & forbidden, file
+@pytest.mark.parametrize("file", sorted((PACKAGE.parent / "tests/stored").glob("public-api-*")))
+def test_all_that_a_release_offered_is_still_there(file):
+    today = public_api()
+    for section, name, before in map(json.loads, file.read_text().splitlines()):
+        now = today[section][name]
+        assert set(before) <= set(now), name
+        if section == "names":
+            by_position = [one for one in before if not one.startswith("*")]
+            assert now[: len(by_position)] == by_position, name
+            assert all(one.endswith("=") or "**" in one for one in set(now) - set(before)), name
+
+
+def layer_of(module):
+    """The commands and the package's own public names stand above all layers."""
+    parts = module.split(".")
+    return parts[1] if parts[1] in LAYERS and "__main__" not in parts else "commands"
+
+
+def wrong_imports(module, source):
+    imported = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom):
+            imported |= {f"{'.' * node.level}{node.module}.{one.name}" for one in node.names}
+        elif isinstance(node, ast.Import):
+            imported |= {f"{one.name}.*" for one in node.names}
+    own = layer_of(module)
+    return {
+        name
+        for name in imported - {"kerasmt.__version__"}
+        if name.startswith(".")
+        or (name.startswith("kerasmt.") and LAYERS.index(layer_of(name)) < LAYERS.index(own))
+        or (re.match(r"(tensorflow|keras)\.", name) and own in WITHOUT_TENSORFLOW)
+        or re.match(r"(torch|transformers)\.", name)
+    }
+
+
+def test_imports_point_down():
+    for file in PACKAGE.rglob("*.py"):
+        module = ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
+        if file.parent.name != "examples":  # They are users' programs.
+            assert not wrong_imports(module, file.read_text()), file
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from keras.layers import Dense",
+        "import tensorflow.data",
+        "from kerasmt import Trainer",
+        "from kerasmt import models",
+        "import kerasmt",
+        "from kerasmt.train import main",
+        "from ..models import gpt",
+    ],
+)
+def test_each_way_of_importing_upwards_is_noticed(line):
+    assert wrong_imports("kerasmt.data.files", line)
+
+
+def test_no_folder_holds_more_than_20_modules():
+    for file in PACKAGE.rglob("__init__.py"):
+        assert len(list(file.parent.glob("*.py"))) <= 20, file.parent
 
 
 @pytest.mark.parametrize("verb", VERBS)
@@ -44,3 +102,18 @@ def test_help_and_wrong_options_need_no_tensorflow(verb, option, status):
     assert "pydantic" in result.stderr
     assert "tensorflow" not in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--train gone.tsv --name new", "Cannot read"),
+        ("--name trained --preset micro --max-steps 300 --seed 2", "--seed was 1, and is now 2"),
+    ],
+)
+def test_a_run_is_refused_before_tensorflow_loads(options, words, trained_run, tmp_path):
+    shutil.copytree(trained_run, tmp_path / "checkpoints" / "trained")
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    result = run("train", *options.split(), cwd=tmp_path, env=environment)
+    assert (result.returncode, words in result.stderr) == (2, True)
+    assert "tensorflow" not in result.stderr

@@ -1,0 +1,46 @@
+"""What a MODEL argument opens."""
+
+import shutil
+
+import pytest
+
+from kerasmt import Trainer, Translator, UserError
+from kerasmt.models.folder import ModelFolder
+from kerasmt.runs.folder import RunFolder
+
+LINES = ["The dog sees the cat.", "Today a king helps the goat."]
+
+
+def test_a_model_loads_without_its_training_settings(trained_run, tmp_path):
+    folder = shutil.copytree(trained_run, tmp_path / "model")
+    (folder / "config.yaml").unlink()
+    assert Translator.load(folder).translate(LINES) == Translator.load(trained_run).translate(LINES)
+
+
+@pytest.mark.parametrize("average", [0, -1])
+def test_an_average_of_no_checkpoints_is_refused(average, trained_run):
+    with pytest.raises(UserError, match=r"--average .* at least 1"):
+        Translator.load(trained_run, average=average)
+
+
+def test_a_checkpoint_that_training_has_rotated_away_is_chosen_again(trained_run, tmp_path):
+    run = RunFolder(shutil.copytree(trained_run, tmp_path / "run"))
+    folder = ModelFolder.open(run.path, "latest")
+    earlier = run.steps()[:-1]
+    run.keep_only(earlier)
+    assert folder.read_weights()
+    assert folder.steps == earlier[-1:]
+
+
+@pytest.mark.slow
+def test_validation_searches_even_where_the_run_samples(trained_run, tmp_path):
+    trainer = Trainer.from_config(
+        init_from=trained_run,
+        max_steps=1,
+        jit_compile=False,
+        optimizer={"name": "sgd", "learning_rate": 1e-9},
+        decoding={"sample": True, "temperature": 100},
+        checkpoint_dir=tmp_path,
+        log_dir=tmp_path / "logs",
+    )
+    assert trainer.train().validations[-1]["chrf"] > 60
