@@ -49,7 +49,7 @@ def test_keeps_the_whole_softmax_when_its_own_command_resumes_it(place):
     values = yaml.safe_load((place / "run" / "config.yaml").read_text())
     del values["record"], values["loss"]
     values |= {"train": place / "pairs.tsv", "checkpoint_dir": place, "log_dir": place / "logs"}
-    assert resolve_config(None, values).loss.sampled_share < 1
+    assert resolve_config(None, values | {"name": "new"}).loss.sampled_share < 1
     assert Trainer.from_config(**values).train(resume=True).step == expected(place)["step"]
     assert Trainer.from_config(**values).config.loss.sampled_share == 1
 

@@ -25,10 +25,10 @@ class TextGenerator:
     """
 
     def __init__(self, model: "GPT", tokenizer: TextTokenizer | None = None) -> None:
-        from kerasmt.tasks.language_model import TextSampler
+        from kerasmt.decoding.generation import Sampler
 
         self.model, self.tokenizer = model, tokenizer
-        self._sampler = TextSampler(model, tokenizer)
+        self._sampler = Sampler(model, tokenizer)
 
     @classmethod
     def load(cls, model: str | Path, checkpoint: str | int = "best", average: int = 1) -> Self:
@@ -55,4 +55,4 @@ class TextGenerator:
         if ids.max() >= self.model.vocabulary_size:
             raise UserError(f"The model's ids end at {self.model.vocabulary_size - 1}.")
         config = validate(GenerationConfig, options)
-        return list(self._sampler.sampler.tokens(ids.tolist(), config))
+        return list(self._sampler.tokens(ids.tolist(), config))

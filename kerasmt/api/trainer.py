@@ -17,7 +17,7 @@ from kerasmt.distributed.cluster import shared_settings
 from kerasmt.distributed.replicas import replicas_of
 from kerasmt.errors import UserError
 from kerasmt.reporting.console.terminal import show_messages
-from kerasmt.reporting.setup import build_callbacks
+from kerasmt.reporting.reporters import build_callbacks
 from kerasmt.runs.folder import CONFIG, RunFolder
 from kerasmt.runs.locate import locate
 from kerasmt.runs.record import RunRecord

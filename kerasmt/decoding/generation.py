@@ -7,7 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.config.decoding import GenerationConfig
+from kerasmt.data.tokenization.text_tokenizer import LINE_BREAK, TextTokenizer
+from kerasmt.data.tokenization.tokens import BEGIN, PAD, UNKNOWN
 from kerasmt.decoding.sampling import draw, truncate
+from kerasmt.errors import UserError
 from kerasmt.models.gpt import GPT
 from kerasmt.models.stack import Cache
 from kerasmt.models.sublayers import KeysAndValues
@@ -18,10 +21,11 @@ _KEPT_SHARE = 0.75
 class Sampler:
     """Draws tokens from the model's live weights. It is traced once."""
 
-    def __init__(self, model: GPT, banned: Sequence[int] = ()) -> None:
-        self._model = model
+    def __init__(self, model: GPT, tokenizer: TextTokenizer | None) -> None:
+        self._model, self._tokenizer = model, tokenizer
         self._penalties = np.zeros(model.vocabulary_size, np.float32)
-        self._penalties[list(banned)] = -math.inf
+        if tokenizer is not None:
+            self._penalties[[PAD, UNKNOWN, BEGIN]] = -math.inf
         config = model.config
         heads = tf.TensorSpec([1, config.heads, None, config.head_width], model.compute_dtype)
         cache = (KeysAndValues(heads, heads),) * config.decoder_layers
@@ -32,6 +36,16 @@ class Sampler:
             *(tf.TensorSpec([], n) for n in numbers),
         ]
         self._step = tf.function(self._draw_next, input_signature=signature, autograph=False)
+
+    def stream(self, prompt: str, config: GenerationConfig) -> Iterator[str]:
+        """The text after a prompt, piece by piece."""
+        if self._tokenizer is None:
+            raise UserError(
+                "This model was trained on token ids, so it has no tokenizer. "
+                "In Python, call TextGenerator.generate_ids."
+            )
+        ids = [LINE_BREAK, *self._tokenizer.encode(prompt).tolist()]
+        return self._tokenizer.stream(self.tokens(ids, config), after=ids)
 
     def tokens(self, prompt: Sequence[int], config: GenerationConfig) -> Iterator[int]:
         """The tokens after a prompt of at least one.
@@ -65,6 +79,5 @@ class Sampler:
     ) -> tuple[tf.Tensor, Cache]:
         output = self._model.read(tokens[None], cache, training=False)
         logits = self._model.output_embedding.logits(output.states[:, -1:])[0] + self._penalties
-        return draw(truncate(logits / temperature, top_k, top_p), seed[None], number)[
-            0, 0
-        ], output.cache
+        drawn = draw(truncate(logits / temperature, top_k, top_p), seed[None], number)
+        return drawn[0, 0], output.cache

@@ -45,7 +45,7 @@ class TextModel(keras.Model):
         )
 
     def _head(self, name: str, outputs: int) -> keras.layers.Dense:
-        # Small weights, so that the first gradients do not undo what the body has learned.
+        # Small weights, so that the first gradients do not undo what the backbone has learned.
         start = keras.initializers.RandomNormal(stddev=0.01)
         head = keras.layers.Dense(outputs, kernel_initializer=start, name=name, dtype="float32")
         head.build((None, self.body.width))

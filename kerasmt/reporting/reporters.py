@@ -1,20 +1,58 @@
-"""Runs the reporters, so that none of them can end a run."""
+"""The reporters that a run's settings call for, run so that none of them can end the run."""
 
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from kerasmt.config.training import ReportConfig
 from kerasmt.errors import UserError
-from kerasmt.reporting.log_folder import claim
+from kerasmt.reporting.console.progress import Console
+from kerasmt.reporting.curves import Curves
+from kerasmt.reporting.log_folder import MetricsFile, claim
 from kerasmt.reporting.system import SystemMeter
+from kerasmt.reporting.tensorboard.board import Board
+from kerasmt.reporting.tensorboard.profiler import Profiler
+from kerasmt.reporting.tensorboard.projector import Projector
+from kerasmt.reporting.trackers.mlflow_client import MlflowClient
+from kerasmt.reporting.trackers.tracker import Client, Tracker, warn_of_failure
+from kerasmt.reporting.trackers.trackio_client import TrackioClient
+from kerasmt.reporting.trackers.wandb_client import WandbClient
 from kerasmt.training import callbacks as events
 
 logger = logging.getLogger("kerasmt")
 
 _METER = "Measuring memory and load"
+_CLIENTS: dict[str, Callable[[ReportConfig], Client]] = {
+    "wandb": WandbClient,
+    "mlflow": MlflowClient,
+    "trackio": TrackioClient,
+}
+
+
+def build_callbacks(config: ReportConfig, log_dir: Path | None) -> list[events.Callback]:
+    """The callbacks that show a run. They write nothing before `on_start`.
+
+    `log_dir` is the run's own folder, `logs/RUN`; without one there is only the console.
+    """
+    reporters: dict[str, events.Callback] = {"The console": Console()} if config.console else {}
+    if log_dir is not None:
+        reporters["Writing metrics.jsonl"] = MetricsFile(log_dir)
+        if config.projector:
+            # TensorBoard looks for a run's embeddings only when it first sees the run's events.
+            reporters["Writing the projector's embeddings"] = Projector(log_dir)
+        reporters["Writing for TensorBoard"] = Board(log_dir, config.histograms_every)
+        if config.profile_steps:
+            reporters["The profiler"] = Profiler(log_dir, *config.profile_steps)
+        reporters["Drawing the learning curves"] = Curves(log_dir)
+        for name in dict.fromkeys(config.trackers):
+            client = _CLIENTS[name](config)
+            reporters[client.title] = Tracker(client, log_dir, f"{name}-{config.project}")
+    elif config.trackers:
+        logger.warning("Trackers need a log folder, and this run has none. Give a log_dir.")
+    return [Reporters(reporters, log_dir)]
 
 
 class Reporters(events.Callback):
@@ -78,10 +116,6 @@ class Reporters(events.Callback):
             if name not in self._failed:
                 self._failed.add(name)
                 warn_of_failure(name, error)
-
-
-def warn_of_failure(name: str, error: Exception) -> None:
-    logger.warning("%s failed, and training goes on. %s: %s", name, type(error).__name__, error)
 
 
 def _claim_early(folder: Path, event: events.StartEvent) -> None:

@@ -1,4 +1,4 @@
-"""What classifiers and quality estimators share: a body, from whatever the run starts with."""
+"""What classifiers and quality estimators share: a backbone, from whatever the run starts with."""
 
 import abc
 import functools
@@ -44,7 +44,7 @@ class BackboneTask(Task):
     """A task whose model is a `TextModel`."""
 
     own_backbone: BackboneKind
-    """The body that is made from scratch, or from a translation model."""
+    """The backbone that is made from scratch, or from a translation model."""
     tokenizer: EncoderTokenizer
     _examples: Sequence[Example]
 
@@ -150,7 +150,7 @@ class BackboneObjective(Objective):
 def build_backbone(
     tokenizer: EncoderTokenizer, config: ModelConfig, dtype: str
 ) -> keras.layers.Layer:
-    """The body that reads this tokenizer's tokens, with random weights."""
+    """The backbone that reads this tokenizer's tokens, with random weights."""
     if isinstance(tokenizer, PretrainedEncoderTokenizer):
         make = functools.partial(_new_backbone, tokenizer.architecture, config.dropout, dtype)
         return PretrainedBackbone(make, dtype=dtype)

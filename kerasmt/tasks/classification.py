@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -23,12 +23,6 @@ from kerasmt.training.measuring import Meter
 from kerasmt.training.objectives import Assessment, Batch, Objective, Tensors
 
 _LABELS_NAMED = 10
-
-
-class LoadedClassifier(NamedTuple):
-    model: TextModel
-    encoder: TextEncoder
-    labels: Labels
 
 
 class ClassificationTask(BackboneTask):
@@ -67,10 +61,10 @@ class ClassificationTask(BackboneTask):
 
     def weights_of_its_kind(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
         """Other labels need a new head."""
-        other = load(run)
-        if other.labels.names == self._labels.names:
-            return model.weights, other.model.weights
-        return model.body.weights, other.model.body.weights
+        other, _, labels = load(run)
+        if labels.names == self._labels.names:
+            return model.weights, other.weights
+        return model.body.weights, other.body.weights
 
     @staticmethod
     def evaluate(run: ModelFolder, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
@@ -123,14 +117,12 @@ class ClassificationObjective(BackboneObjective):
         return Assessment(texts={"confusion": confusion_table(sums["confusion"], self._names)})
 
 
-def load(run: ModelFolder) -> LoadedClassifier:
-    tokenizer, labels = (
-        load_encoder_tokenizer(run.tokenizer_folder),
-        Labels.load(run.tokenizer_folder),
-    )
+def load(run: ModelFolder) -> tuple[TextModel, TextEncoder, Labels]:
+    tokenizer = load_encoder_tokenizer(run.tokenizer_folder)
+    labels = Labels.load(run.tokenizer_folder)
     model = _new_model(tokenizer, labels, run.config.model, "float32")
     load_into(model, run)
-    return LoadedClassifier(model, TextEncoder(tokenizer, run.config.max_length), labels)
+    return model, TextEncoder(tokenizer, run.config.max_length), labels
 
 
 def _new_model(

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,7 @@ from kerasmt.config.run import TrainConfig
 from kerasmt.data.batching.windows import RandomWindows, TiledWindows
 from kerasmt.data.datasets.running_text import Content, RunningText, read_content
 from kerasmt.data.parallel.build_vocabulary import own_tokenizers
-from kerasmt.data.tokenization.text_tokenizer import LINE_BREAK, TextTokenizer
-from kerasmt.data.tokenization.tokens import BEGIN, PAD, UNKNOWN
+from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.decoding.generation import Sampler
 from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelDescription, ModelFolder
@@ -29,23 +28,6 @@ from kerasmt.training.objectives import Assessment, Objective
 from kerasmt.training.token_objective import TokenObjective, loss_parts
 
 _DESCRIPTION = "tokens.json"
-
-
-class TextSampler:
-    """Continues text, or ids if the model has no tokenizer."""
-
-    def __init__(self, model: GPT, tokenizer: TextTokenizer | None) -> None:
-        self._tokenizer = tokenizer
-        self.sampler = Sampler(model, () if tokenizer is None else (PAD, UNKNOWN, BEGIN))
-
-    def stream(self, prompt: str, config: GenerationConfig) -> Iterator[str]:
-        if self._tokenizer is None:
-            raise UserError(
-                "This model was trained on token ids, so it has no tokenizer. "
-                "In Python, call TextGenerator.generate_ids."
-            )
-        ids = [LINE_BREAK, *self._tokenizer.encode(prompt).tolist()]
-        return self._tokenizer.stream(self.sampler.tokens(ids, config), after=ids)
 
 
 class LanguageModelTask(Task):
@@ -121,7 +103,7 @@ class _LanguageModelObjective(TokenObjective):
     def __init__(self, task: LanguageModelTask, model: GPT, *loss: Any) -> None:
         super().__init__(*loss)
         self._task, self._settings = task, task.config.lm
-        self._model, self._text_sampler = model, TextSampler(model, task.tokenizer)
+        self._model, self._text_sampler = model, Sampler(model, task.tokenizer)
 
     @functools.cached_property
     def _meter(self) -> Meter:

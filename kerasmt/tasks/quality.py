@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 
@@ -29,13 +29,6 @@ logger = logging.getLogger("kerasmt")
 _UNTUNED_THRESHOLD = 0.5
 
 
-class LoadedEstimator(NamedTuple):
-    model: TextModel
-    encoder: PairEncoder
-    annotations: Annotations
-    thresholds: dict[str, float]
-
-
 class QualityTask(BackboneTask):
     own_backbone = "translator"
 
@@ -49,7 +42,10 @@ class QualityTask(BackboneTask):
         self._taught = (
             Annotations.load(saved) if saved else Annotations.found_in(train, list(files))
         )
-        self._check_figures(_measurable(self._taught, self._valid[0], (valid_files or files)["mt"]))
+        figures = _measurable(self._taught, self._valid[0], (valid_files or files)["mt"])
+        if config.best_metric not in figures:
+            wanted, given = config.best_metric, ", ".join(figures)
+            raise UserError(f"--best-metric is {wanted}, but this data gives only {given}.")
         if not (saved or start):
             logger.warning("From scratch, an estimator learns little. See --init-from.")
         sources, translations = (
@@ -77,39 +73,30 @@ class QualityTask(BackboneTask):
         return _new_model(self.tokenizer, self.config.model, dtype), objective
 
     def weights_of_its_kind(self, model: TextModel, run: ModelFolder) -> tuple[list, list]:
-        return model.weights, load(run).model.weights
+        return model.weights, load(run)[0].weights
 
     @staticmethod
     def evaluate(run: ModelFolder, files: Sequence[str], reading: ReadingConfig) -> dict[str, Any]:
         """The figures at the model's own thresholds, which a test set must not move."""
         taught = Annotations.load(run.tokenizer_folder)
         found = find_files(files, taught.score or "none", score_needed=not taught.tag_kinds)
-        judgements = read_qe_samples(found, reading.encoding)
-        _measurable(taught, judgements[0], found["mt"])
+        samples = read_qe_samples(found, reading.encoding)
+        _measurable(taught, samples[0], found["mt"])
         model, encoder, _, thresholds = load(run)
-        objective = QualityObjective(taught, judgements, run.config.quality.bad_weight, thresholds)
-        examples = encoder.encode(judgements)
+        objective = QualityObjective(taught, samples, run.config.quality.bad_weight, thresholds)
+        examples = encoder.encode(samples)
         loader = ExampleLoader(examples, run.config.batch_tokens)
         figures = objective.summarize(Meter(model, objective).sums(loader))
-        return figures | {"translations": len(judgements), "cut": count_cut(examples)}
-
-    def _check_figures(self, available: Sequence[str]) -> None:
-        if self.config.best_metric not in available:
-            raise UserError(
-                f"--best-metric is {self.config.best_metric}, but this data gives only "
-                f"{', '.join(available)}."
-            )
+        return figures | {"translations": len(samples), "cut": count_cut(examples)}
 
 
-def load(run: ModelFolder) -> LoadedEstimator:
-    tokenizer, annotations = (
-        load_encoder_tokenizer(run.tokenizer_folder),
-        Annotations.load(run.tokenizer_folder),
-    )
+def load(run: ModelFolder) -> tuple[TextModel, PairEncoder, Annotations, dict[str, float]]:
+    tokenizer = load_encoder_tokenizer(run.tokenizer_folder)
+    annotations = Annotations.load(run.tokenizer_folder)
     model = _new_model(tokenizer, run.config.model, "float32")
     load_into(model, run)
     encoder = PairEncoder(tokenizer, run.config.max_length, annotations)
-    return LoadedEstimator(model, encoder, annotations, _thresholds(run))
+    return model, encoder, annotations, _thresholds(run)
 
 
 def _new_model(tokenizer: EncoderTokenizer, config: ModelConfig, dtype: str) -> TextModel:

@@ -41,7 +41,7 @@ class QualityObjective(BackboneObjective):
         thresholds: Mapping[str, float] | None = None,
     ) -> None:
         self._annotations, self._bad_weight, self._thresholds = annotations, bad_weight, thresholds
-        self._scores = np.array([judgement.score or 0.0 for judgement in measured])
+        self._scores = np.array([sample.score or 0.0 for sample in measured])
 
     def count(self, model: keras.Model, batch: Batch) -> dict[str, float]:
         counts = [batch["scored"].sum(), *batch["known"].sum(axis=(0, 1))]

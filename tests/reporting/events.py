@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasmt.config.reporting import ReportConfig
-from kerasmt.reporting.setup import build_callbacks
+from kerasmt.config.training import ReportConfig
+from kerasmt.reporting.reporters import build_callbacks
 from kerasmt.training.callbacks import (
     CheckpointEvent,
     LogEvent,

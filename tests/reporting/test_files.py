@@ -15,9 +15,9 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from kerasmt.config.base import validate
-from kerasmt.config.reporting import ReportConfig
+from kerasmt.config.training import ReportConfig
 from kerasmt.errors import UserError
-from kerasmt.reporting.setup import build_callbacks
+from kerasmt.reporting.reporters import build_callbacks
 from kerasmt.reporting.tensorboard import event_log
 from kerasmt.training.callbacks import EmbeddingTable, RunDescription
 from tests.reporting.events import Run

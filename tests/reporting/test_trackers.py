@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from kerasmt.config.reporting import ReportConfig
+from kerasmt.config.training import ReportConfig
 from kerasmt.errors import UserError
-from kerasmt.reporting.setup import build_callbacks
+from kerasmt.reporting.reporters import build_callbacks
 from kerasmt.training.callbacks import RunDescription
 from tests.reporting.events import Run
 from tests.reporting.tensorboard_server import wait_for

@@ -69,7 +69,7 @@ def read_qe_samples(files: dict[str, str], encoding: str) -> list[QeSample]:
     if not rows:
         raise UserError(f"{files['mt']} holds no translations.")
     with_gaps = "tags" in files and _has_gaps([row for _, row in rows])
-    return [_judgement(row, files, line, with_gaps) for line, row in rows]
+    return [_sample(row, files, line, with_gaps) for line, row in rows]
 
 
 def _stem(path: Path, is_file: bool) -> str:
@@ -100,7 +100,7 @@ def _has_gaps(rows: Sequence[dict[str, list[str]]]) -> bool:
     return with_gaps >= sum(len(row["tags"]) == len(row["mt"]) for row in rows)
 
 
-def _judgement(
+def _sample(
     row: dict[str, list[str]], files: dict[str, str], line: int, with_gaps: bool
 ) -> QeSample:
     def where(role: str) -> str:

@@ -28,12 +28,12 @@ class Annotations:
     highest: float = 0.0
 
     @classmethod
-    def found_in(cls, judgements: Sequence[QeSample], roles: Sequence[str]) -> Self:
-        kinds = [kind for kind in TAG_KINDS if kind in judgements[0].tags]
+    def found_in(cls, samples: Sequence[QeSample], roles: Sequence[str]) -> Self:
+        kinds = [kind for kind in TAG_KINDS if kind in samples[0].tags]
         score = score_among(roles)
         if score is None:
             return cls(None, kinds)
-        scores = np.array([judgement.score for judgement in judgements], float)
+        scores = np.array([sample.score for sample in samples], float)
         spread = scores.mean(), scores.std() or 1.0, scores.min(), scores.max()
         return cls(score, kinds, *map(float, spread))
 
@@ -50,7 +50,7 @@ class Annotations:
 
 
 class PairEncoder:
-    """Makes examples of judgements. A long side loses its last words, and is marked `cut`.
+    """Makes examples of samples. A long side loses its last words, and is marked `cut`.
 
     `places` [tokens, kinds] is 1 where a tag is read: a word's and that of the gap before it on
     the word's first token, and the last gap's on the token after the translation. `known` is 1
@@ -63,10 +63,10 @@ class PairEncoder:
         self._tokenizer, self._annotations, frame = tokenizer, annotations, tokenizer.frame
         self.limit = tokenizer.room(max_length, len(frame.before + frame.between + frame.after), 2)
 
-    def encode(self, judgements: Sequence[QeSample]) -> list[Example]:
-        sources = self._spell([one.source for one in judgements], is_translation=False)
-        translations = self._spell([one.translation for one in judgements], is_translation=True)
-        return list(map(self._example, judgements, sources, translations))
+    def encode(self, samples: Sequence[QeSample]) -> list[Example]:
+        sources = self._spell([one.source for one in samples], is_translation=False)
+        translations = self._spell([one.translation for one in samples], is_translation=True)
+        return list(map(self._example, samples, sources, translations))
 
     def _spell(self, sentences: Sequence[Sequence[str]], is_translation: bool) -> list[list[Ids]]:
         """For each sentence, the ids of as many of its words as fit."""
@@ -78,13 +78,13 @@ class PairEncoder:
             spelled.append(whole[: sum(end <= self.limit for end in accumulate(map(len, whole)))])
         return spelled
 
-    def _example(self, judgement: QeSample, source: list[Ids], translation: list[Ids]) -> Example:
+    def _example(self, sample: QeSample, source: list[Ids], translation: list[Ids]) -> Example:
         frame = self._tokenizer.frame
         first = [*frame.before, *chain(*source), *frame.between]
         tokens = np.array([*first, *chain(*translation), *frame.after], np.int32)
         starts = _starts(translation, len(first))
-        is_whole = len(translation) == len(judgement.translation)
-        cut = np.array(not is_whole or len(source) < len(judgement.source))
+        is_whole = len(translation) == len(sample.translation)
+        cut = np.array(not is_whole or len(source) < len(sample.source))
         positions = {
             "target": starts[:-1],
             "gap": starts if is_whole else starts[:-1],
@@ -93,21 +93,21 @@ class PairEncoder:
         # A translation model's decoder starts with the last token between the two texts.
         second = np.arange(len(tokens)) >= len(first) - (self._tokenizer.body == "translator")
         types = (second * frame.second_type).astype(np.int32)
-        answers = self._answers(judgement, positions, len(tokens))
+        answers = self._answers(sample, positions, len(tokens))
         return {"tokens": tokens, "types": types, "cut": cut} | answers
 
     def _answers(
-        self, judgement: QeSample, positions: dict[str, list[int]], length: int
+        self, sample: QeSample, positions: dict[str, list[int]], length: int
     ) -> dict[str, np.ndarray]:
         taught = self._annotations
         places, known, bad = np.zeros((3, length, len(TAG_KINDS)), np.int8)
         for column, kind in enumerate(TAG_KINDS):
             places[positions[kind], column] = 1
-            if kind in judgement.tags and kind in taught.tag_kinds:
+            if kind in sample.tags and kind in taught.tag_kinds:
                 known[positions[kind], column] = 1
-                bad[positions[kind], column] = judgement.tags[kind][: len(positions[kind])]
-        scored = judgement.score is not None and taught.score is not None
-        score = ((judgement.score or 0.0) - taught.mean) / taught.deviation
+                bad[positions[kind], column] = sample.tags[kind][: len(positions[kind])]
+        scored = sample.score is not None and taught.score is not None
+        score = ((sample.score or 0.0) - taught.mean) / taught.deviation
         numbers = {"score": np.array(score, np.float32), "scored": np.array(scored, np.float32)}
         return {"places": places, "known": known, "bad": bad} | numbers
 

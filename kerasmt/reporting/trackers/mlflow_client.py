@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kerasmt.config.base import flatten
-from kerasmt.config.reporting import ReportConfig
+from kerasmt.config.training import ReportConfig
 from kerasmt.errors import import_extra
 from kerasmt.reporting.trackers.tracker import Client, TrackedRun, without_secrets
 from kerasmt.runs.folder import CONFIG, TOKENIZER

@@ -19,7 +19,6 @@ from typing import Any
 from kerasmt.errors import UserError
 from kerasmt.reporting.figures import Split, tag_of
 from kerasmt.reporting.log_folder import TRACKED, read_records
-from kerasmt.reporting.reporters import warn_of_failure
 from kerasmt.runs.folder import write_atomically
 from kerasmt.training import callbacks as events
 
@@ -184,3 +183,7 @@ class _Worker:
                 warn_of_failure(self._title, error)
             return False
         return True
+
+
+def warn_of_failure(name: str, error: Exception) -> None:
+    logger.warning("%s failed, and training goes on. %s: %s", name, type(error).__name__, error)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from kerasmt.config.reporting import ReportConfig
+from kerasmt.config.training import ReportConfig
 from kerasmt.errors import import_extra
 from kerasmt.reporting.trackers.tracker import Client, TrackedRun
 from kerasmt.training.callbacks import TrainingResult
