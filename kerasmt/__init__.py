@@ -33,10 +33,9 @@ _NAMES = {
     "StartEvent StepEvent TrainingResult ValidationEvent",
     "config.decoding": "DecodingConfig",
     "config.model": "ModelConfig",
-    "config.reporting": "ReportConfig",
     "config.data": "TokenizerConfig",
     "config.run": "TrainConfig",
-    "config.training": "TrainerConfig",
+    "config.training": "TrainerConfig ReportConfig",
     "errors": "TrainingError UserError",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -38,7 +38,7 @@ def gated(tmp_path_factory):
 def test_a_swapped_layer_is_trained_resumed_and_used(gated, tmp_path, monkeypatch):
     monkeypatch.chdir(gated.parent.parent)
     folder = shutil.copytree(gated, tmp_path / "checkpoints" / "gated")
-    trainer = Trainer.from_run(folder, model_class=CLASS, max_steps=21, jit_compile=False)
+    trainer = Trainer.from_run(folder, model_class=CLASS, max_steps=21)
     [own] = [w for w in trainer.model.decoder.weights if "feed_forward/linear" in w.path]
     before = own.numpy()
     assert trainer.train().step == 21

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from kerasmt.config.base import Settings, validate
 from kerasmt.errors import UserError
@@ -75,13 +75,16 @@ def _names_a_checkpoint(name: str) -> str:
 Checkpoint = Annotated[str, AfterValidator(_names_a_checkpoint)]
 
 
-def class_name(value: Any) -> Any:
+def _class_name(value: Any) -> Any:
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
-ClassName = Annotated[
-    str | None, BeforeValidator(class_name), Field(json_schema_extra={"metavar": "MODULE:CLASS"})
+ModelClass = Annotated[
+    str | type | None,
+    PlainSerializer(_class_name),
+    Field(json_schema_extra={"metavar": "MODULE:CLASS"}),
 ]
+"""A subclass of `Transformer`, or its name, which is how it is stored."""
 
 
 class WeightsChoice(Settings):
@@ -100,7 +103,7 @@ class ModelChoice(WeightsChoice):
 
     model: str
     """A run's folder, such as checkpoints/RUN, or a CTranslate2 export. It may be a URL."""
-    model_class: ClassName = None
+    model_class: ModelClass = None
     """Your subclass of Transformer, for a model that was trained as one."""
     tag: str | None = None
     """The tag to put before each source, for a model that was trained with tags."""

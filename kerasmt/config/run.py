@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model
 
 from kerasmt.config.base import Settings, flag, merge
 from kerasmt.config.data import DataConfig
-from kerasmt.config.decoding import ClassName, DecodingConfig
+from kerasmt.config.decoding import DecodingConfig, ModelClass
 from kerasmt.config.model import ModelConfig
 from kerasmt.config.presets import DEMO, PRESETS
 from kerasmt.config.tasks import TASKS, LanguageModelConfig, QualityConfig, TaskName
@@ -73,7 +73,7 @@ class RunConfig(Settings):
     init_from: Location | None = Field(None, json_schema_extra={"metavar": "MODEL"})
     """Start from another run's best weights, its architecture and its tokenizer. A classifier or
     quality estimator also takes a pretrained encoder: hf://OWNER/MODEL, or its folder."""
-    model_class: ClassName = None
+    model_class: ModelClass = None
     """Train your own subclass of Transformer. Every command that uses the run needs it again."""
     skip_mismatched: bool = False
     """With --init-from, list and skip the weights that do not fit, instead of refusing."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from kerasmt.config.base import Settings, validate
-from kerasmt.config.decoding import DecodingConfig, WeightsChoice
+from kerasmt.config.decoding import DecodingConfig, ModelClass, WeightsChoice
 from kerasmt.config.model import ModelConfig
 from kerasmt.config.run import TrainConfig
 from kerasmt.config.tasks import TASKS, LanguageModelConfig, QualityConfig, TaskName
@@ -25,7 +25,7 @@ class ModelDescription(Settings):
     """`model.json`: the few of a run's settings that are needed to use its model."""
 
     task: TaskName = "translation"
-    model_class: str | None = None
+    model_class: ModelClass = None
     model: ModelConfig = ModelConfig()
     decoding: DecodingConfig = DecodingConfig()
     lm: LanguageModelConfig = LanguageModelConfig()

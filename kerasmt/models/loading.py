@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kerasmt.config.decoding import ModelClass
 from kerasmt.config.model import ModelConfig
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
@@ -13,11 +14,8 @@ from kerasmt.models.folder import ModelFolder
 if TYPE_CHECKING:
     from kerasmt.models.transformer import Transformer
 
-ModelClass = str | type | None
-"""A subclass of `Transformer`, or its name as MODULE:CLASS."""
 
-
-def check_class_given(stored: str | None, given: ModelClass, where: object) -> None:
+def check_class_given(stored: ModelClass, given: ModelClass, where: object) -> None:
     """A file may come from anyone, so the class that it names is never imported on its word."""
     if stored and not given:
         raise UserError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from kerasmt.config.decoding import DecodingConfig, class_name
+from kerasmt.config.decoding import DecodingConfig
 from kerasmt.config.run import ValidationConfig
 from kerasmt.config.training import TrainerConfig
 from kerasmt.data.batching.loader import SequenceLoader
@@ -57,7 +57,7 @@ def context_for(
 
     def save_model(path: Path) -> None:
         vocabulary.save(path / TOKENIZER)
-        own_class = None if type(model) is Transformer else class_name(type(model))
+        own_class = None if type(model) is Transformer else type(model)
         ModelDescription(model=model.config, model_class=own_class).save(path)
 
     tables = embedding_tables(model, vocabulary, loader.frequencies())

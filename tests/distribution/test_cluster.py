@@ -161,9 +161,9 @@ def test_a_port_in_use_is_named(join):
 def test_a_failing_worker_skips_the_orderly_shutdown(tasks, orderly):
     script = """if True:
         import atexit
-        from kerasmt.cli.worker import leaving_abruptly_on_failure
+        from kerasmt.cli.process import as_worker
         atexit.register(print, "orderly")
-        with leaving_abruptly_on_failure():
+        with as_worker():
             raise OSError("The loader broke.")
     """
     job = {"STEP_NUM_TASKS": tasks, "STEP_NODELIST": "127.0.0.1", "JOB_ID": "7", "STEP_ID": "0"}
