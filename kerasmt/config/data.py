@@ -59,7 +59,9 @@ class LayoutConfig(Settings):
     """Source and target column of a table or JSON Lines file, by name or by number from 1."""
     header: bool | None = None
     """Whether a table starts with column names. Unset, it does if they look like names."""
-    corpus_format: Literal["tsv", "csv", "jsonl", "tmx", "parquet", "xlsx"] | None = None
+    corpus_format: (
+        Literal["tsv", "csv", "jsonl", "tmx", "po", "xliff", "parquet", "xlsx"] | None
+    ) = None
     """The format of a one-file corpus. Unset, its name decides, and other names mean TSV."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """What separates a table's columns. Unset, a tab, or in CSV also a comma or semicolon."""
@@ -77,7 +79,7 @@ class ReadingConfig(LayoutConfig):
     skip_bad_rows: bool = False
     """Count and skip rows that cannot be split into two sides, rather than refuse the file."""
     strip_inline_codes: bool = False
-    """Leave out the formatting codes inside TMX segments."""
+    """Leave out the formatting codes inside TMX and XLIFF segments."""
     nfc: bool = False
     """Normalise text to Unicode NFC, so that each accented letter has one spelling."""
 

@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 from urllib.parse import unquote, urlsplit
 
+from kerasmt.documents.formats import SUFFIXES
 from kerasmt.errors import UserError, import_extra
 from kerasmt.runs.cache import cache_key, cached
 
@@ -24,6 +25,7 @@ _COMPRESSIONS: dict[str, Callable[..., Any]] = {
     ".xz": lzma.open,
 }
 COMPRESSION_SUFFIXES = tuple(_COMPRESSIONS)
+_IN_FOLDERS = {suffix for suffix, kind in SUFFIXES.items() if kind != "html"} - {".pot"}
 _SECONDS_OF_SILENCE = 60
 
 
@@ -51,6 +53,18 @@ def local_file(location: str) -> Path:
     return path
 
 
+def folder_files(location: str) -> list[str]:
+    """The PO and XLIFF files at any depth of a local folder, but for hidden ones and copies."""
+    folder = Path(location).expanduser()
+    return sorted(
+        str(path)
+        for path in (folder.rglob("*") if location and folder.is_dir() else ())
+        if plain_name(path.name).suffix in _IN_FOLDERS
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+
+
 @contextmanager
 def open_file(location: str) -> Iterator[IO[bytes]]:
     """A file's bytes, decompressed as its name says. A failure to read is a `UserError`."""
@@ -67,7 +81,11 @@ def open_file(location: str) -> Iterator[IO[bytes]]:
 
 
 def fingerprint(location: str) -> str:
-    """The SHA-256 of a file's content, after any decompression."""
+    """The SHA-256 of a file's content, after any decompression, or of a folder's files."""
+    if files := folder_files(location):
+        folder = Path(location).expanduser()
+        listing = [f"{Path(file).relative_to(folder)} {fingerprint(file)}" for file in files]
+        return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
     def content_digest() -> str:
         with open_file(location) as stream:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from os import PathLike
 
 from kerasmt.config.data import ReadingConfig
-from kerasmt.data.files import plain_name
+from kerasmt.data.files import folder_files, plain_name
 from kerasmt.data.readers.reading import Pair, Reading
+from kerasmt.documents.formats import bilingual_format
 from kerasmt.errors import UserError
 
 __all__ = ["Pair", "Reading", "corpus_format", "log_notes", "read", "read_pairs"]
@@ -25,7 +26,7 @@ _FORMATS = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
-_UNSUPPORTED = (".xls", ".ods", ".xlf", ".xliff", ".xml", ".po", ".zip", ".tar", ".tgz", ".zst")
+_UNSUPPORTED = (".xls", ".ods", ".xml", ".mo", ".zip", ".tar", ".tgz", ".zst")
 # Each format's module, which has a function `read_FORMAT` and is imported when needed.
 _MODULES = {
     "aligned": "aligned",
@@ -35,6 +36,9 @@ _MODULES = {
     "parquet": "records",
     "tmx": "tmx",
     "xlsx": "workbook",
+    "po": "localisation",
+    "xliff": "localisation",
+    "folder": "localisation",
 }
 
 
@@ -73,16 +77,20 @@ def corpus_format(files: Sequence[str], options: ReadingConfig) -> str:
     """The format that the files are read in."""
     if len(files) not in (1, 2):
         raise UserError("A corpus is two aligned files, or one file with both sides.")
+    if len(files) == 1 and folder_files(files[0]):
+        return "folder"
     if len(files) == 1 and options.corpus_format:
         return options.corpus_format
+    if len(files) == 1 and (kind := bilingual_format(plain_name(files[0]).name)):
+        return kind
     for file in files:
         suffix = plain_name(file).suffix
         if suffix in _UNSUPPORTED:
             raise UserError(
                 f"{file}: {suffix} files are not read. Unpack it, or save it as TSV, CSV, JSON "
-                "Lines, TMX, Parquet or xlsx. If it is one of these, give --corpus-format."
+                "Lines, TMX, PO, XLIFF, Parquet or xlsx. If it is one, give --corpus-format."
             )
-        if len(files) == 2 and suffix in _FORMATS:
+        if len(files) == 2 and (suffix in _FORMATS or bilingual_format(plain_name(file).name)):
             raise UserError(
                 f"{file} is a {suffix} file, which holds both sides, but two files are read as "
                 "aligned plain text. Give one file, or list several under `corpora` in a --config "
