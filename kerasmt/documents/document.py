@@ -63,7 +63,7 @@ class Document(ABC):
             try:
                 restored[segment], problem = segment.restore(text)
             except UnusableError as error:
-                problem = f"{error}, so it was left out"
+                problem = f"{error}, so it was not written."
             if problem:
                 problems[index] = problem
         return Filled(self._write(restored, languages) if restored else self.file.content, problems)

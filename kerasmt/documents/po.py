@@ -40,9 +40,7 @@ class _Message(Segment):
         pieces, problem = super().restore(translation)
         for kind in self._kinds:
             if arguments(str(pieces[0]), kind) != arguments(str(self.pieces[0]), kind):
-                raise UnusableError(
-                    f"the translation's {kind}-format arguments are not the source's"
-                )
+                raise UnusableError(f"The translation has other {kind}-format arguments")
         return pieces, problem
 
 

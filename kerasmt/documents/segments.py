@@ -2,11 +2,12 @@
 
 import html
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 _TAG = re.compile(r'(<g id="\d+">|</g>|<x id="\d+"/>)')
+_SPELLINGS = {"open": '<g id="{}">', "alone": '<x id="{}"/>'}
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 # XML cannot hold these, even as references, and no model has a reason to write them.
 _NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -42,22 +43,28 @@ class Segment:
         line: the line of the file on which it starts.
         name: what the file calls it, if anything.
         ordered: whether the codes must keep their order.
+        fold: takes out the white space that means nothing in this format.
     """
 
     def __init__(
-        self, pieces: Sequence[Piece], line: int, name: str = "", ordered: bool = False
+        self,
+        pieces: Sequence[Piece],
+        line: int,
+        name: str = "",
+        ordered: bool = False,
+        fold: Callable[[str], str] = str,
     ) -> None:
-        self.pieces, self.line, self.name, self._ordered = pieces, line, name, ordered
+        self.pieces, self.line, self.name = pieces, line, name
+        self._ordered, self._fold = ordered, fold
         self._codes = [piece for piece in pieces if isinstance(piece, Code)]
-        numbered = [code for code in self._codes if code.role != "close"]
-        self._numbers = {code.key or code: number for number, code in enumerate(numbered, 1)}
-        whole = self.spell(pieces)
-        self.text = whole.strip()
-        self._before, _, self._after = whole.partition(self.text) if self.text else ("", "", "")
+        self.text = self.spell(pieces)
+        shape = "".join(piece if isinstance(piece, str) else "x" for piece in pieces)
+        self._before, self._after = shape[: -len(shape.lstrip())], shape[len(shape.rstrip()) :]
 
     def spell(self, pieces: Iterable[Piece]) -> str:
         """Pieces, of this segment or of its translation, in the notation of `text`."""
-        numbers, parts = dict(self._numbers), []
+        own = (code for code in self._codes if code.role != "close")
+        numbers, parts = {code.key or code: number for number, code in enumerate(own, 1)}, []
         for piece in pieces:
             if isinstance(piece, str):
                 parts.append(html.escape(piece, quote=False) if self._codes else piece)
@@ -65,10 +72,12 @@ class Segment:
                 parts.append("</g>")
             else:
                 number = numbers.setdefault(piece.key or piece, len(numbers) + 1)
-                parts.append(
-                    f'<g id="{number}">' if piece.role == "open" else f'<x id="{number}"/>'
-                )
-        return "".join(parts)
+                parts.append(_SPELLINGS[piece.role].format(number))
+        return self._fold("".join(parts).strip())
+
+    def plain(self, pieces: Iterable[Piece]) -> str:
+        """The same without the codes."""
+        return self._fold("".join(piece for piece in pieces if isinstance(piece, str)).strip())
 
     def restore(self, translation: str) -> tuple[list[Piece], str]:
         """The pieces of a translation, and what had to be mended in it, if anything.
@@ -78,7 +87,7 @@ class Segment:
         """
         text = _NOT_TEXT.sub(lambda found: found[0] * (found[0] in self.text), translation).strip()
         if self.text and not text:
-            raise UnusableError("the translation is empty")
+            raise UnusableError("The translation is empty")
         if not self._codes:
             return [self._before + text + self._after], ""
         parts = _TAG.split(self._before + text + self._after)
@@ -89,9 +98,9 @@ class Segment:
         if sorted(tags) != sorted(own_tags):
             longest = max(range(len(own_runs)), key=lambda index: len(own_runs[index]))
             runs = ["".join(runs) * (index == longest) for index in range(len(own_runs))]
-            problem = "its inline codes were lost or changed, and now stand around the text"
+            problem = "Inline codes were lost or changed, so all now stand around the text."
         elif set(places) != set(own_places) or (self._ordered and tags != own_tags):
-            problem = "its inline codes may not move like that, and now have the source's order"
+            problem = "The inline codes may not move like that, so they keep their order."
         else:
             by_place = dict(zip(own_places, codes, strict=True))
             codes = [by_place[place] for place in places]

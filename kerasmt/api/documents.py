@@ -1,0 +1,98 @@
+"""Translate a document: segments out, through a `Translator`, and translations in."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tqdm import tqdm
+
+from kerasmt.data.languages import subtags
+from kerasmt.documents.document import Document, Languages
+from kerasmt.documents.locales import language_tag, same_language
+from kerasmt.errors import LanguageError
+from kerasmt.text.flags import Flag
+from kerasmt.text.raw import Translation
+
+if TYPE_CHECKING:
+    from kerasmt.api.translator import Translator
+
+# Few enough that the bar moves, and enough that they can be sorted into batches of one length.
+_BATCHES_AT_ONCE = 8
+
+
+class FlaggedSegment(NamedTuple):
+    """A segment whose translation deserves a look, and its place in the input."""
+
+    line: int
+    id: str
+    source: str
+    text: str
+    flags: tuple[Flag, ...]
+
+
+class TranslatedDocument(NamedTuple):
+    """A file's new content, and what to look at in it."""
+
+    content: bytes
+    flagged: list[FlaggedSegment]
+
+
+class DocumentJob:
+    """A document on its way through a model with these `languages`, which may be unknown.
+
+    Raises a `LanguageError` if the document declares other ones.
+    """
+
+    def __init__(self, document: Document, languages: Sequence[str]) -> None:
+        source, target = (language_tag("-".join(subtags(name))) for name in languages or ("", ""))
+        self._document, self._languages = document, (source, target)
+        for declared in document.directions:
+            _check_languages(document.file.name, declared, self._languages)
+        self.sources = list(dict.fromkeys(segment.text for segment in document.segments))
+        """The texts to translate, each once."""
+
+    def finish(self, results: Sequence[Translation]) -> TranslatedDocument:
+        """The document with a result for each of `sources`."""
+        by_source = dict(zip(self.sources, results, strict=True))
+        segments = self._document.segments
+        texts = [by_source[segment.text].text for segment in segments]
+        content, problems = self._document.fill(texts, self._languages)
+        flagged = []
+        for index, (segment, text) in enumerate(zip(segments, texts, strict=True)):
+            flags = by_source[segment.text].flags
+            if index in problems:
+                flags = (*flags, Flag("document", problems[index]))
+            if flags:
+                flagged.append(
+                    FlaggedSegment(segment.line, segment.name, segment.text, text, flags)
+                )
+        return TranslatedDocument(content, flagged)
+
+
+def translate_document(
+    translator: "Translator",
+    document: Document,
+    *,
+    progress: bool = False,
+    tag: str | None = None,
+    **options: Any,
+) -> TranslatedDocument:
+    """Translate a document's segments. `options` are the translator's; `progress` shows a bar."""
+    languages = translator.vocabulary.tag_languages.get(tag or "") or translator.languages
+    job, results = DocumentJob(document, languages), list[Translation]()
+    at_once = _BATCHES_AT_ONCE * translator.config.with_options(options).batch_size
+    total = len(job.sources)
+    with tqdm(total=total, unit=" segments", leave=False, disable=not progress) as bar:
+        # An empty document makes one call too, so that a wrong tag is always refused.
+        for start in range(0, total or 1, at_once):
+            results += translator.results(job.sources[start : start + at_once], tag=tag, **options)
+            bar.update(len(results) - start)
+    return job.finish(results)
+
+
+def _check_languages(name: str, declared: Languages, model: Languages) -> None:
+    for side, role in ((1, "target"), (0, "source")):
+        if not same_language(declared[side], model[side]):
+            raise LanguageError(
+                f"{name} says that its {role} language is {declared[side]}, but the model's is "
+                f"{model[side]}. Use a model for {declared[side]}, or correct the file."
+            )
