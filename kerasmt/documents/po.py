@@ -113,17 +113,17 @@ class PoDocument(Document):
         if not plurals and any(len(messages) > 1 for _, messages in self._messages):
             settings["Plural-Forms"] = _usual_plural_forms(language)
             plurals = self._read_plurals(settings["Plural-Forms"])
-        edits = []
+        edits: list[Edit] = []
         for entry, messages in self._messages:
             if all(message in translations for message in messages):
                 texts = [str(translations[message][0]) for message in messages]
                 edits += self._entry_edits(entry, _forms(entry, texts, plurals))
         try:
-            return self.file.edited(edits + self._header_edits(settings)).encode(self.file.encoding)
+            return self.file.edited(self._header_edits(settings) + edits).encode(self.file.encoding)
         except UnicodeEncodeError:
             # A catalogue has no escape for a character, so it changes charset, as in `msgmerge`.
             settings["Content-Type"] = _UTF_8
-            return self.file.edited(edits + self._header_edits(settings)).encode()
+            return self.file.edited(self._header_edits(settings) + edits).encode()
 
     def _charset(self) -> str:
         return codecs.lookup(self.file.encoding).name.upper().replace("ISO8", "ISO-8")

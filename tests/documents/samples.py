@@ -1,0 +1,78 @@
+"""Small documents, a stand-in for a model, and GNU gettext as a judge."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import strategies
+
+from kerasmt.documents.formats import open_document
+
+HEADER = """\
+msgid ""
+msgstr ""
+"Language: de\\n"
+"Content-Type: text/plain; charset=UTF-8\\n"
+"Plural-Forms: nplurals=2; plural=n != 1;\\n"
+
+"""
+# What a model might write at its worst: pieces of every format's syntax.
+_SYNTAX = """<g>id="1"> <g\tid="1"> <g\tid="2"> </g> <x\tid="2"/> <x\tid="3"/> <x\tid="9"/> <script>
+    </target> ]]> <!-- & &amp; &lt; &#0; &#x1b; &nbsp; " ' \\ %s %d % {0} msgstr Wort é 日"""
+ANY_OUTPUT = strategies.lists(
+    strategies.sampled_from(
+        [*(word.replace("\t", " ") for word in re.split("[ \n]+", _SYNTAX)), *" \n\r\0\x1b\ud800"]
+    ),
+    max_size=10,
+).map("".join)
+
+
+def shout(text):
+    """A translation: the words in capitals, and the tags, entities and placeholders unchanged."""
+    return re.sub(r"(<[^<>]*>|&\w+;|%\w|\{\w*\})|\w+", lambda one: one[1] or one[0].upper(), text)
+
+
+def opened(name, content, redo="none", **options):
+    content = content.encode() if isinstance(content, str) else content
+    return open_document(content, name, redo, **options)
+
+
+def texts(name, content, redo="none"):
+    return [segment.text for segment in opened(name, content, redo).segments]
+
+
+def translated(name, content, redo="none", model=shout, languages=("en", "de"), **options):
+    """The document after translation, as text if it was given as text."""
+    document = opened(name, content, redo, **options)
+    result = document.fill([model(one.text) for one in document.segments], languages).content
+    return result.decode() if isinstance(content, str) else result
+
+
+def xliff_1(units, languages='source-language="en" target-language="de"'):
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        '<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2" xmlns:my="urn:my">\n'
+        f'<file original="app" datatype="plaintext" {languages}><body>\n{units}\n</body></file>\n'
+        "</xliff>\n"
+    )
+
+
+def xliff_2(units, languages='srcLang="en" trgLang="de"'):
+    return (
+        f'<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" {languages}>\n'
+        f'<file id="f">\n{units}\n</file>\n</xliff>\n'
+    )
+
+
+def assert_msgfmt_accepts(content):
+    if not shutil.which("msgfmt"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("GNU msgfmt is not installed")
+    result = subprocess.run(
+        ["msgfmt", "--check-format", "--use-fuzzy", "--output-file=-", "-"],
+        input=content.encode() if isinstance(content, str) else content,
+        capture_output=True,
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr.decode()
