@@ -40,7 +40,12 @@ class Corpus:
         """This corpus, with its sides picked by the first of `training` whose languages it has."""
         if self.options.languages or self.options.columns:
             return self
-        known = [corpus.languages for corpus in training if corpus.languages]
+        known = [corpus.languages for corpus in training]
+        return self.in_languages(known, "the training corpus's")
+
+    def in_languages(self, directions: Sequence[tuple[str, ...]], whose: str) -> "Corpus":
+        """This corpus, with its sides picked by the first of these directions that it has."""
+        known = [languages for languages in directions if languages]
         # A file that says "en" serves a corpus that says "en-US".
         known += [tuple(subtags(name)[0] for name in languages) for languages in known]
         refusals = []
@@ -53,8 +58,7 @@ class Corpus:
                 refusals.append(error)
         if refusals:
             raise UserError(
-                f"{refusals[0]} (--languages defaults to the training corpus's: "
-                f"{' '.join(known[0])}.)"
+                f"{refusals[0]} (--languages defaults to {whose}: {' '.join(known[0])}.)"
             )
         return self
 

@@ -19,7 +19,7 @@ _EXTRAS |= {"comments", "context", "url", "date", "domain", "status", "author", 
 _WORDS = {"am", "an", "as", "be", "cat", "da", "dan", "fin", "he", "hi", "is", "it", "ja", "la"}
 _WORDS |= {"lit", "mal", "mar", "my", "ne", "or", "pan", "si", "sin", "so", "spa", "to", "zu"}
 _SENTENCE_ENDS = (".", "!", "?", "。")
-_IDENTIFIER = re.compile(r"[\W\d_]+|[!-~]*\d[!-~]*|https?://\S+")
+_IDENTIFIER = re.compile(r"[\W\d_]+|(?=\D*\d)[!-~]+|https?://\S+")
 
 
 def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
@@ -29,7 +29,7 @@ def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
         return {_plain(name) for name in wanted} <= {_plain(cell) for cell in cells}
     if reading.labelled:
         return label_columns.names_text_and_label(cells)
-    meanings = {cell: meaning for cell in cells if (meaning := _meaning(cell, reading))}
+    meanings = {cell: meaning for cell in cells if (meaning := column_meaning(cell, reading))}
     asked = {_plain(language) for language in reading.options.languages}
     return len(set(meanings.values())) >= 2 and any(
         meaning != "extra" and cell.casefold().split()[0] not in _WORDS - asked
@@ -42,7 +42,8 @@ def names_wanted_language(cell: str, reading: Reading) -> bool:
     words = _words(cell)
     titled = 0 < len(words) <= 3 and len(words[0]) > 3 and not cell.endswith(_SENTENCE_ENDS)
     found = {
-        _meaning(name, reading).partition("-")[0] for name in [cell, *(words[:1] if titled else [])]
+        column_meaning(name, reading).partition("-")[0]
+        for name in [cell, *(words[:1] if titled else [])]
     }
     return any(languages.subtags(wanted)[0] in found for wanted in reading.options.languages)
 
@@ -105,7 +106,7 @@ def given_columns(names: Sequence[str], width: int, reading: Reading) -> tuple[i
 
 
 def _by_meaning(names: Sequence[str], reading: Reading) -> tuple[int, int]:
-    meanings = [_meaning(name, reading) for name in names]
+    meanings = [column_meaning(name, reading) for name in names]
     spoken = [i for i, one in enumerate(meanings) if one not in ("", "extra", "text", *_SIDES)]
     wanted = reading.options.languages
     only_languages = [_language(name) if i in spoken else "" for i, name in enumerate(names)]
@@ -120,7 +121,7 @@ def _by_meaning(names: Sequence[str], reading: Reading) -> tuple[int, int]:
     candidates = [i for i, name in enumerate(names) if name.strip() and meanings[i] != "extra"]
     for two in (spoken, candidates):
         if len(two) == 2:
-            first, second = (_side(names[index]) for index in two)
+            first, second = (column_side(names[index]) for index in two)
             reverse = first == "target" != second or second == "source" != first
             return (two[1], two[0]) if reverse else (two[0], two[1])
     option, error = ("--languages", LanguageError) if len(spoken) > 2 else ("--columns", UserError)
@@ -141,14 +142,14 @@ def _misleading(
     cells = values[index]
     if cells and _language(names[index]) in _EXTRAS and holds_identifiers(cells):
         return "holds ids rather than text"
-    others = [_meaning(name, reading) for i, name in enumerate(names) if i not in chosen]
-    if cells and _meaning(names[index], reading) in _SIDES and set(others) - {"", "extra"}:
+    others = [column_meaning(name, reading) for i, name in enumerate(names) if i not in chosen]
+    if cells and column_meaning(names[index], reading) in _SIDES and set(others) - {"", "extra"}:
         repetitive = 2 * len(set(cells)) <= len(cells) if cells[1:] else cells[0].isalnum()
         return "may hold labels rather than text" if repetitive else ""
     return ""
 
 
-def _meaning(name: str, reading: Reading) -> str:
+def column_meaning(name: str, reading: Reading) -> str:
     """A language's code, "source", "target", "text" or "extra"; or nothing for other names."""
     if len(name) > 40 or name.rstrip().endswith(_SENTENCE_ENDS):
         return ""
@@ -160,7 +161,7 @@ def _meaning(name: str, reading: Reading) -> str:
     if languages.is_language(language) or (asked and _is_variety(variety)):
         return "-".join([code, *variety])
     if words and not language:
-        return _side(name) or "text"
+        return column_side(name) or "text"
     return ""
 
 
@@ -168,7 +169,8 @@ def _is_variety(subtags: Sequence[str]) -> bool:
     return languages.is_language("-".join(["en", *subtags]))
 
 
-def _side(name: str) -> str:
+def column_side(name: str) -> str:
+    """The side, "source" or "target", that a word of the name stands for; else nothing."""
     return next((_SIDES[word] for word in _words(name) if word in _SIDES), "")
 
 

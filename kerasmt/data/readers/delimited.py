@@ -34,6 +34,12 @@ def read_tsv(reading: Reading) -> Iterator[Pair]:
 
 def read_csv(reading: Reading) -> Iterator[Pair]:
     """The pairs of a CSV file, in which a quoted cell may hold delimiters and line breaks."""
+    rows, delimiter = csv_rows(reading)
+    return table_pairs(rows, reading, f"{_DELIMITERS.get(delimiter, delimiter)} outside quotes")
+
+
+def csv_rows(reading: Reading) -> tuple[Iterator[Row], str]:
+    """The rows of a CSV file, and their delimiter."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     sample, lines = _open(reading)
     delimiter = reading.options.delimiter
@@ -44,8 +50,7 @@ def read_csv(reading: Reading) -> Iterator[Pair]:
     later_cells = [cell for _, cells in _loose_rows(sample, delimiter) for cell in cells[1:]]
     # Typed files often have a space after each delimiter, which is then no part of the text.
     spaced = 2 * sum(cell.startswith(" ") for cell in later_cells) > len(later_cells)
-    rows = _rows(lines, delimiter, spaced, reading)
-    return table_pairs(rows, reading, f"{_DELIMITERS.get(delimiter, delimiter)} outside quotes")
+    return _rows(lines, delimiter, spaced, reading), delimiter
 
 
 def _open(reading: Reading) -> tuple[list[str], Iterator[str]]:

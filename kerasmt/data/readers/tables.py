@@ -73,8 +73,8 @@ def _find_layout(sample: list[Row], reading: Reading) -> tuple[_Layout, list[Row
         reading.skip("rows above the header", line)
     line, header = sample[at]
     reading.notes.append(f"Line {line} is read as a header.")
-    names, body = _texts(header), sample[at + 1 :]
-    rows = [_texts(cells) for _, cells in body]
+    names, body = cell_texts(header), sample[at + 1 :]
+    rows = [cell_texts(cells) for _, cells in body]
     values = [[row[i] for row in rows if any(row[i : i + 1])] for i in range(len(names))]
     return _Layout(*choose_columns(names, values, reading), len(names), header), body
 
@@ -84,7 +84,7 @@ def _find_header(sample: list[Row], reading: Reading) -> int | None:
     by_name = not all(column.isdecimal() for column in options.columns)
     if options.header is False:
         return None
-    top = [_texts(cells) for _, cells in sample[:_HEADER_DEPTH]]
+    top = [cell_texts(cells) for _, cells in sample[:_HEADER_DEPTH]]
     full = next((at for at, cells in enumerate(top) if sum(map(bool, cells)) > 1), 0)
     at = next((at for at, cells in enumerate(top) if looks_like_header(cells, reading)), None)
     if options.header or by_name:
@@ -113,7 +113,7 @@ def _unnamed_columns(sample: list[Row], width: int, reading: Reading) -> tuple[i
         )
     if reading.options.columns:
         return given_columns((), width, reading)
-    rows = [_texts(cells) for _, cells in sample if len(cells) >= width]
+    rows = [cell_texts(cells) for _, cells in sample if len(cells) >= width]
     if reading.labelled:
         return label_columns.unnamed_columns(rows, sample[0][0], reading)
     used = [index for index in range(width) if any(row[index] for row in rows)]
@@ -153,5 +153,6 @@ def _has_text(cells: list[Any]) -> bool:
     return any(cell is not None and str(cell).strip() for cell in cells)
 
 
-def _texts(cells: list[Any]) -> list[str]:
+def cell_texts(cells: list[Any]) -> list[str]:
+    """Each cell as text, without the space around it."""
     return ["" if cell is None else str(cell).strip() for cell in cells]

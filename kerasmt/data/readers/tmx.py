@@ -6,11 +6,10 @@ from typing import Any
 from lxml import etree
 
 from kerasmt.data import languages
-from kerasmt.data.files import open_file
 from kerasmt.data.readers.reading import Pair, Reading
-from kerasmt.errors import LanguageError, UserError
+from kerasmt.data.readers.xml_elements import elements, language_of
+from kerasmt.errors import LanguageError
 
-_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's formatting. Others, such as <hi>, hold text.
 _CODES = {"bpt", "ept", "it", "ph", "ut"}
 
@@ -18,10 +17,10 @@ _CODES = {"bpt", "ept", "it", "ph", "ut"}
 def read_tmx(reading: Reading) -> Iterator[Pair]:
     """The pairs of a TMX file. It is read twice, as any unit may bring a further language."""
     wanted = _choose_languages(reading)
-    for unit in _elements(reading, "tu") if wanted else ():
+    for unit in elements(reading, "TMX", "tu") if wanted else ():
         segments: dict[str, list[Any]] = {}
         for variant in unit.iterchildren("{*}tuv"):
-            segments.setdefault(_language(variant), []).extend(variant.iterchildren("{*}seg"))
+            segments.setdefault(language_of(variant), []).extend(variant.iterchildren("{*}seg"))
         sides = [
             segments.get(best) or [one for name in varieties for one in segments.get(name, [])]
             for best, *varieties in wanted
@@ -39,9 +38,9 @@ def read_tmx(reading: Reading) -> Iterator[Pair]:
 def _choose_languages(reading: Reading) -> list[list[str]]:
     """The file's names for each side's language, the closest first; nothing if it is empty."""
     declared, found = "", dict[str, None]()
-    for element in _elements(reading, "header", "tu"):
+    for element in elements(reading, "TMX", "header", "tu"):
         declared = declared or element.get("srclang", "")
-        found |= dict.fromkeys(map(_language, element.iterchildren("{*}tuv")))
+        found |= dict.fromkeys(map(language_of, element.iterchildren("{*}tuv")))
     names = [name for name in found if name]
     if not names:
         return []
@@ -65,38 +64,6 @@ def _choose_languages(reading: Reading) -> list[list[str]]:
     listed = (" or ".join(map(repr, side)) for side in sides)
     reading.notes.append("The source is {} and the target {}.".format(*listed))
     return sides
-
-
-def _elements(reading: Reading, *tags: str) -> Iterator[Any]:
-    """The elements with these tags, each forgotten after its turn so that memory stays flat."""
-    encoding = reading.options.encoding
-    with open_file(reading.name) as stream:
-        try:
-            for _, element in etree.iterparse(
-                stream,
-                tag=[f"{{*}}{tag}" for tag in tags],
-                # XML declares its own encoding, so the default must not override it.
-                encoding=None if encoding == "utf-8" else encoding,
-                # An external entity could pull in any file. It is an error instead.
-                resolve_entities="internal",
-                load_dtd=False,
-                no_network=True,
-                remove_comments=True,
-                remove_pis=True,
-            ):
-                yield element
-                element.clear()
-                while element.getprevious() is not None:
-                    del element.getparent()[0]
-        except (etree.XMLSyntaxError, LookupError) as error:
-            raise UserError(
-                f"{reading.name} cannot be read as TMX: {getattr(error, 'msg', error)}. It must "
-                "be well-formed XML with no external entities; see also --encoding."
-            ) from None
-
-
-def _language(variant: Any) -> str:
-    return languages.conventional(variant.get(_XML_LANG) or variant.get("lang") or "")
 
 
 def _text(element: Any, strip_codes: bool) -> str:

@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -25,20 +26,27 @@ class _CellError:
 
 def read_xlsx(reading: Reading) -> Iterator[Pair]:
     """The pairs on one sheet. A formula gives its last result, and a row's number is its line."""
-    openpyxl = import_extra("openpyxl", "xlsx", f"Reading {reading.name}")
-    with open_file(reading.name) as stream:
+    with open_sheets(reading.name) as sheets:
+        rows = sheet_rows(_choose_sheet(sheets, reading))
+        sample = list(islice(rows, SAMPLE_ROWS))
+        # A row stops at its last filled cell, but the table's width is that of its widest.
+        width = max((len(cells) for _, cells in sample), default=0)
+        sample = [(line, cells + [None] * (width - len(cells))) for line, cells in sample]
+        yield from table_pairs(chain(sample, rows), reading)
+
+
+@contextmanager
+def open_sheets(file: str) -> Iterator[list[Any]]:
+    """A workbook's sheets. A failure to read them is a `UserError`."""
+    openpyxl = import_extra("openpyxl", "xlsx", f"Reading {file}")
+    with open_file(file) as stream:
         try:
             with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
                 book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            rows = _rows(_choose_sheet(book.worksheets, reading))
-            sample = list(islice(rows, SAMPLE_ROWS))
-            # A row stops at its last filled cell, but the table's width is that of its widest.
-            width = max((len(cells) for _, cells in sample), default=0)
-            sample = [(line, cells + [None] * (width - len(cells))) for line, cells in sample]
-            yield from table_pairs(chain(sample, rows), reading)
+            yield book.worksheets
         except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
             raise UserError(
-                f"{reading.name} is not a sound xlsx workbook ({error}). Save it again as xlsx."
+                f"{file} is not a sound xlsx workbook ({error}). Save it again as xlsx."
             ) from error
 
 
@@ -47,7 +55,7 @@ def _choose_sheet(sheets: list[Any], reading: Reading) -> Any:
     if wanted is not None:
         found = [sheet for sheet in sheets if sheet.title.casefold() == wanted.casefold()]
     else:
-        found = [sheet for sheet in sheets if next(_rows(sheet), None)] or sheets[:1]
+        found = [sheet for sheet in sheets if next(sheet_rows(sheet), None)] or sheets[:1]
         if len(found) > 1:
             found = [sheet for sheet in found if _could_hold_pairs(sheet)]
     if len(found) != 1:
@@ -61,11 +69,12 @@ def _choose_sheet(sheets: list[Any], reading: Reading) -> Any:
 
 def _could_hold_pairs(sheet: Any) -> bool:
     """False for a cover or a page of notes, with no two cells side by side."""
-    rows = islice(_rows(sheet), SAMPLE_ROWS)
+    rows = islice(sheet_rows(sheet), SAMPLE_ROWS)
     return any(sum(cell is not None for cell in cells) > 1 for _, cells in rows)
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def sheet_rows(sheet: Any) -> Iterator[Row]:
+    """The rows that hold anything, each up to its last filled cell."""
     from openpyxl.utils.escape import unescape
 
     def value(cell: Any) -> Any:

@@ -1,0 +1,215 @@
+"""Glossaries and memories: reading them, and finding their terms and segments."""
+
+import re
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kerasmt.errors import UserError
+from kerasmt.text.glossary import Glossary, Term
+from kerasmt.text.memory import Memory
+from tests.data.samples import PAIRS, seeded, tmx, tsv, units
+
+EN_DE = ("en", "de")
+TERMS = [Term("node", "Knoten"), Term("scene tree", "Szenenbaum"), Term("Godot", "Godot")]
+ROWS = [term[:2] for term in TERMS]
+
+
+def table(header, row="{}\t{}"):
+    return header + "".join(row.format(*pair, n=n) + "\n" for n, pair in enumerate(ROWS, 1))
+
+
+def terms_of(file, languages=EN_DE):
+    return list(Glossary.read(file, languages))
+
+
+@pytest.mark.parametrize("languages", [(), EN_DE, ("en-US", "de-DE")])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("g.tsv", table("")),
+        ("g.txt", table("", "{};{}")),
+        ("g.csv", table("", '"{}","{}"')),
+        ("g.tsv", table("", '"{}"\t"{}"\t"Says ""so""\non two lines"')),
+        ("g.tsv", table("", '{}\t{}\t"Typed" remark {n}')),
+        ("g.tsv", table("# Our terms\n\n", " {} \t {} ")),
+        ("g.csv", table("", "{n},{},{}")),
+        ("g.csv", table("", "T-{n},{},{},noun")),
+        ("g.csv", table("", "{},{},en,de")),
+        ("g.csv", table("Term,Translation,Comment\n", "{},{},")),
+        ("g.csv", table("\ufeffsep=;\r\nSource term;Target term\r\n", "{};{};a remark\r")),
+        ("g.csv", table("Target,Source\n", "{1},{0}")),
+        ("g.csv", table("Term,Definition,German\n", "{},what it is,{}")),
+        ("g.csv", table("Term [en],Description [en],Term [de],Note [de]\n", "{},x,{},y")),
+        ("g.csv", table("ID,English,German,Source\n", "{n},{},{},manual")),
+        ("g.csv", table("Glossary,,\nClient:,ACME,\nSource:,English,\n,,\n,EN,DE\n", ",{},{}")),
+        ("g.csv", table("Begriff;Übersetzung;Kommentar\n", "{};{}")),
+        ("g.tsv", "en\tde\nGeneral\nnode\tKnoten\tnoun\nopen\t\nen\tde\n" + tsv(ROWS[1:])),
+        ("g.csv", "en,de,DNT\nnode,Knoten,no\nscene tree,Szenenbaum,\nGodot,,yes\n"),
+        ("g.tsv", tsv([*ROWS[:2], ("Godot", "[do not translate]")])),
+    ],
+)
+def test_tables_as_people_save_them(write, name, content, languages):
+    assert terms_of(write(name, content), languages) == TERMS
+
+
+def test_the_models_languages_pick_the_columns(write):
+    file = write("g.csv", table("French,German,English\n", "x,{1},{0}"))
+    assert terms_of(file) == TERMS
+    with pytest.raises(UserError, match="has no language es"):
+        terms_of(file, ("en", "es"))
+    with pytest.raises(UserError, match="give --languages"):
+        terms_of(file, ())
+    assert terms_of(write("g.csv", table("Bribri,Spanish\n", "{1},{0}")), ("es", "bzd")) == TERMS
+
+
+def test_terms_that_resemble_column_names_are_terms(write):
+    rows = [("German", "Deutsch"), ("source", "Quelle"), ("comment", "Kommentar"), ("no", "nein")]
+    rows += [("term", "Begriff"), ("output", "Ausgabe"), ("type", "Typ")]
+    assert [term[:2] for term in terms_of(write("g.tsv", tsv(rows)))] == rows
+
+
+def test_a_status_column_ranks_the_translations(write):
+    rows = "folder,Mappe,Forbidden\nfolder,Verzeichnis,\nfolder,Ordner,preferred\nx,y,obsolete\n"
+    assert terms_of(write("g.csv", "en,de,Status\n" + rows)) == [
+        Term("folder", "Ordner", ("Verzeichnis",), ("Mappe",))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no terms"),
+        ("node\nscene\n", "only one column"),
+        ("en,de\nyes, please,ja\nnode,Knoten\n", "line 2: a term seems to hold a comma"),
+        ("door,Tür\n".encode("cp1252"), "line 1: this is not utf-8"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(write, content, message):
+    with pytest.raises(UserError, match=message):
+        terms_of(write("g.csv", content))
+
+
+def test_every_sheet_in_the_models_languages_is_read(tmp_path, messages):
+    book = openpyxl.Workbook()
+    book.active.append(["Version", 3])
+    for title, rows in {
+        "Editor": [["Terms"], [], ["English", "German"], *ROWS[:2]],
+        "French": [["en", "fr"], ["node", "nœud"]],
+        "Names": [["de", "en"], ROWS[2]],
+    }.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "g.xlsx")
+    assert terms_of(tmp_path / "g.xlsx") == TERMS
+    assert "Sheet 'French' is not read" in messages.text
+
+
+TBX_2 = """<?xml version="1.0"?><!DOCTYPE martif SYSTEM "TBXcoreStructV02.dtd">
+<martif type="TBX" xml:lang="en"><text><body><termEntry>
+<langSet xml:lang="de-DE">
+<tig><term>Mappe</term>
+<termNote type="administrativeStatus">deprecatedTerm-admn-sts</termNote></tig>
+<ntig><termGrp><term>Verzeichnis</term></termGrp></ntig>
+<tig><term>Ordner</term><termNote type="normativeAuthorization">preferredTerm</termNote></tig>
+</langSet><langSet xml:lang="en-US"><tig><term>folder</term></tig></langSet></termEntry>
+<termEntry><langSet xml:lang="en-US"><tig><term>alone</term></tig></langSet></termEntry>
+</body></text></martif>"""
+TBX_3 = """<tbx xmlns="urn:iso:std:iso:30042:ed-2" xmlns:m="http://www.tbxinfo.net/ns/min">
+<text><body><conceptEntry><langSec xml:lang="fr"><termSec><term>dossier</term></termSec></langSec>
+<langSec xml:lang="de"><termSec><term>Ordner</term></termSec>
+<termSec><term>Mappe</term><m:administrativeStatus>supersededTerm-admn-sts</m:administrativeStatus>
+</termSec><termSec><term>Ver<hi>zeichnis</hi></term></termSec></langSec>
+<langSec xml:lang="en"><termSec><term>folder</term></termSec></langSec>
+</conceptEntry></body></text></tbx>"""
+
+
+@pytest.mark.parametrize(("content", "languages"), [(TBX_2, ()), (TBX_2, EN_DE), (TBX_3, EN_DE)])
+def test_tbx(write, content, languages):
+    expected = Term("folder", "Ordner", ("Verzeichnis",), ("Mappe",))
+    assert terms_of(write("g.tbx", content), languages) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("terms", "text", "found"),
+    [
+        (["node"], "Nodes: a NODE, anode, node_id, node's", ["NODE", "node"]),
+        (["red wine", "wine glass rack", "red"], "red wine glass rack", ["red", "wine glass rack"]),
+        (["scene tree"], "a Sce\xadne\xa0 tree", ["Sce\xadne\xa0 tree"]),
+        (["C++", ".NET", "C"], "C++ or C. Net or .net", ["C++", "C", ".net"]),
+        (["Straße", "café"], "STRASSE cafe cafe\u0301", ["STRASSE", "cafe\u0301"]),
+        (["数据库", "数据", "USB"], "用USB打开数据库的数据", ["USB", "数据库", "数据"]),
+        (["ファイル"], "プロファイルとファイルを開く", ["ファイル"]),
+        (["파일", "일"], "파일을 열기", ["파일"]),
+        (["ไฟล์"], "เปิดไฟล์นี้", ["ไฟล์"]),
+    ],
+)
+def test_terms_are_found_as_whole_words(terms, text, found):
+    matches = Glossary(dict.fromkeys(terms, "x")).find(text)
+    assert [text[start:end] for start, end, _ in matches] == found
+
+
+def test_case_decides_between_terms_that_differ_in_nothing_else():
+    glossary = Glossary({"windows": "Fenster", "Windows": "Windows"})
+    found = [match.term for match in glossary.find("Windows has windows")]
+    assert [(term.target, term.untranslated) for term in found] == [
+        ("Windows", True),
+        ("Fenster", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("target", "right", "wrong"),
+    [
+        ("Datei", ["Dateien", "Projektdatei", "DATEINAME"], ["Daten", "Update"]),
+        ("Haus", ["Häuser", "Krankenhaus"], ["Maus"]),
+        ("Rand", ["Randes"], ["Brand"]),
+        ("Farbe", ["Farbauswahl"], ["Fahrt"]),
+        ("speichern", ["gespeichert"], ["sichern"]),
+        ("rote Karte", ["roten Karten"], ["rote", "Karte rot"]),
+        ("книга", ["книгой"], ["князь"]),
+        ("Ei", ["Ei"], ["ein"]),
+        ("E-Mail", ["E-Mails"], ["Email"]),
+        ("C++", ["c++"], ["C"]),
+    ],
+)
+def test_a_translation_may_inflect_or_compound_a_term(target, right, wrong):
+    term = Term("term", target)
+    for word in right:
+        assert term.spans_in(f"Da: {word}.") == [(4, 4 + len(word))]
+    assert not any(term.obeyed_by(f"Da: {word}.") for word in wrong)
+
+
+def test_what_obeys_a_term():
+    folder = Term("folder", "Ordner", ("Verzeichnis",), ("Dateiordner",))
+    assert folder.obeyed_by("im Verzeichnis")
+    assert not folder.obeyed_by("im Dateiordner")
+    assert Term("Blender", "Blender").obeyed_by("Blenders Fenster")
+    assert not Term("Blender", "Blender").obeyed_by("Die Blende")
+    assert Term("database", "数据库").spans_in("打开数据库的") == [(2, 5)]
+
+
+@seeded
+@given(st.text(min_size=1, max_size=12), st.text(max_size=30))
+def test_any_term_is_found_in_itself_and_obeyed_by_itself(text, other):
+    glossary = Glossary({text: text})
+    for term in glossary:
+        assert glossary.find(text)
+        assert term.obeyed_by(text)
+    assert all(0 <= start < end <= len(other) for start, end, _ in glossary.find(other))
+
+
+def test_a_memory_gives_segments_back_as_stored(write):
+    stored = [*PAIRS, ("OK", "OK"), ("Name: ", "Name:\xa0"), ("OK", "Okay"), ("New", "")]
+    file = write("m.tmx", tmx(units([pair[::-1] for pair in stored], "de", "en"), header=""))
+    memory = Memory.read(file, ("en-GB", "de"))
+    assert [memory.get(source) for source, _ in PAIRS] == [target for _, target in PAIRS]
+    assert memory.get("OK") == "Okay"
+    assert memory.get("Name: ") == "Name:\xa0"
+    assert memory.get(" Hello,\xa0 wor\xadld.\n") == " Hallo, Welt.\n"
+    assert [memory.get(text) for text in ("hello, world.", "New", " ")] == [None] * 3
+    with pytest.raises(UserError, match=re.escape("defaults to the model's: en fr")):
+        Memory.read(file, ("en", "fr"))
