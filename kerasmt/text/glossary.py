@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from os import PathLike, fspath
 from typing import NamedTuple, Self
 
@@ -20,6 +21,7 @@ _KATAKANA = r"[\p{Katakana}ー]"
 _LETTER = rf"[\w--[{_UNSPACED}{_KATAKANA}]]"
 # A term begins and ends between two of these units, and never inside one.
 _UNIT = regex.compile(rf"(?V1){_LETTER}+|{_KATAKANA}[{_KATAKANA}\p{{M}}]*|\S\p{{M}}*")
+_PART = regex.compile(rf"(?V1){_LETTER}+|.")
 _HANGUL_RUN = regex.compile(r"\p{Hangul}{2}")
 _SPELLINGS = str.maketrans("\u2019\u2010\u2011\u0130", "'--i")
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -48,9 +50,14 @@ class Term(NamedTuple):
     def spans_in(self, translation: str) -> list[Span]:
         """The whole words that hold an allowed translation, perhaps inflected or compounded."""
         text, origins = _folded(translation, accents=False)
+        parts, verbatim = _parts(text), self.untranslated
+        starts = [0, *accumulate(map(len, parts))]
 
         def found(form: str) -> Iterator[Span]:
-            return (match.span() for match in _forms(form, self.untranslated).finditer(text))
+            wanted = _parts(_folded(form, accents=False)[0].strip())
+            for at in range(len(parts) - len(wanted) + 1 if wanted else 0):
+                if all(_holds(parts[at + i], one, verbatim) for i, one in enumerate(wanted)):
+                    yield starts[at], starts[at + len(wanted)]
 
         spans = set()
         for form in (self.target, *self.synonyms):
@@ -174,30 +181,23 @@ def _fold(character: str, accents: bool = True) -> str:
     return folded if accents else _ACCENTS.sub("", folded)
 
 
-@lru_cache(maxsize=4096)
-def _forms(term: str, verbatim: bool) -> regex.Pattern[str]:
-    """A pattern for the words of a folded text that hold a term."""
-    text = _folded(term, accents=False)[0].strip()
-    pieces = regex.split(rf"(?V1)({_LETTER}+)", text)
-    pattern = ""
-    for index, piece in enumerate(pieces):
-        if index % 2:
-            pattern += _word_forms(piece, verbatim, first=index == 1 and not pieces[0])
-        else:
-            pattern += "[ -]".join(map(regex.escape, re.split("[ -]", piece)))
-    return regex.compile(f"(?V1){pattern}")
+def _parts(folded: str) -> list[str]:
+    """A text's words, and each other character by itself. A hyphen counts as a space."""
+    return _PART.findall(folded.replace("-", " "))
 
 
-def _word_forms(word: str, verbatim: bool, first: bool) -> str:
-    """A pattern for a whole word that is `word`, an inflection of it, or a compound with it."""
-    start, end = rf"(?<!{_LETTER})", rf"(?!{_LETTER})"
-    if len(word) < 3 or word[-1].isdigit():
-        return f"{start}{word}{end}"
+def _holds(part: str, wanted: str, verbatim: bool) -> bool:
+    """Whether a word is the wanted one, an inflection of it, or a compound with it."""
+    if part == wanted or len(wanted) < 3 or wanted[-1].isdigit():
+        return part == wanted
     if verbatim:
-        return f"{start}{word}{_LETTER}{{0,{2 if len(word) >= _DISTINCTIVE_LETTERS else 0}}}{end}"
-    stem = _ENDING.sub("", word)
+        return len(wanted) >= _DISTINCTIVE_LETTERS and wanted in (part[:-1], part[:-2])
+    stem = _ENDING.sub("", wanted)
+    if part.startswith(stem):
+        rest = part
+    elif (at := part.find(stem, 1 if len(stem) >= _DISTINCTIVE_LETTERS else 4)) > 0:
+        rest = part[at:]
+    else:
+        return False
     # A compound may drop one last letter of its first part, as Farbauswahl does.
-    rest = f"{_LETTER}*+" if len(word) - len(stem) < 2 else f"{_LETTER}{{0,3}}{end}"
-    least = 1 if len(stem) >= _DISTINCTIVE_LETTERS else 4
-    front = f"(?:{_LETTER}{{{least},40}}?)??" if first else ""
-    return f"{start}{front}(?:{word}{_LETTER}*+|{stem}{rest})"
+    return rest.startswith(wanted) or len(wanted) - len(stem) < 2 or len(rest) - len(stem) <= 3

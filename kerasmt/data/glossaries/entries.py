@@ -1,7 +1,7 @@
 """What the readers of all glossary formats share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -21,12 +21,15 @@ class Status(IntEnum):
     DEPRECATED = 2
 
     @classmethod
-    def named(cls, text: str) -> "Status":
-        """The status for a value such as `Preferred` or `deprecatedTerm-admn-sts`."""
-        text = text.strip().casefold()
-        if _DEPRECATED.match(text):
-            return cls.DEPRECATED
-        return cls.PREFERRED if text.startswith(("preferred", "bevorzugt")) else cls.ADMITTED
+    def among(cls, notes: Iterable[str]) -> "Status":
+        """The status that notes such as `Preferred` or `deprecatedTerm-admn-sts` give."""
+        status = cls.ADMITTED
+        for note in map(str.casefold, notes):
+            if _DEPRECATED.match(note):
+                return cls.DEPRECATED
+            if note.startswith(("preferred", "bevorzugt")):
+                status = cls.PREFERRED
+        return status
 
 
 class Entry(NamedTuple):

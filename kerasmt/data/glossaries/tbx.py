@@ -54,8 +54,7 @@ def _concept(element: Any) -> _Concept:
         for term in section.iter("{*}term"):
             if text := " ".join("".join(term.itertext()).split()):
                 notes = [value for kind, value in _notes(term.getparent()) if kind in _STATUSES]
-                statuses = set(map(Status.named, notes)) - {Status.ADMITTED}
-                found.append((text, max(statuses, default=Status.ADMITTED)))
+                found.append((text, Status.among(notes)))
     return _Concept(element.sourceline, terms, ("translation needed", "no") not in _notes(element))
 
 

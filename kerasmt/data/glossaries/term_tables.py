@@ -22,7 +22,7 @@ from kerasmt.data.readers.columns import (
 )
 from kerasmt.data.readers.delimited import csv_rows
 from kerasmt.data.readers.reading import SAMPLE_ROWS, Reading
-from kerasmt.data.readers.tables import Row, cell_texts
+from kerasmt.data.readers.tables import Row, cell_texts, has_text
 from kerasmt.data.readers.workbook import open_sheets, sheet_rows
 from kerasmt.errors import UserError
 
@@ -84,7 +84,7 @@ def _may_be_quoted(cell: str) -> bool:
 
 
 def _filled(rows: Iterable[Row]) -> list[Row]:
-    return [(line, cells) for line, cells in rows if any(cell_texts(cells))]
+    return [(line, cells) for line, cells in rows if has_text(cells)]
 
 
 def _full_rows(rows: Sequence[Row]) -> list[list[str]]:
@@ -103,8 +103,8 @@ def _table_entries(rows: list[Row], reading: Reading, delimiter: str = "") -> It
         texts = cell_texts(cells) + [""] * max(width, target + 1, source + 1)
         if texts[: len(header)] == header != [] or texts[0].startswith("# "):
             continue
-        later = cells[1 : max(source, target) + 2]
-        if delimiter == "," and any(texts[width:]) and any(c.startswith(" ") for c in later[:-1]):
+        later = cells[1 : max(source, target) + 1]
+        if delimiter == "," and any(texts[width:]) and any(c.startswith(" ") for c in later):
             raise UserError(
                 f"{reading.name}, line {line}: a term seems to hold a comma. Put it in quotes."
             )
@@ -119,11 +119,9 @@ def _table_entries(rows: list[Row], reading: Reading, delimiter: str = "") -> It
 
 
 def _entry(source: str, target: str, notes: list[str]) -> Entry | None:
-    if source != target and any(map(_UNTRANSLATED.fullmatch, [target, *notes])):
+    if any(map(_UNTRANSLATED.fullmatch, [target, *notes])):
         target = source
-    statuses = set(map(Status.named, notes)) - {Status.ADMITTED}
-    status = max(statuses, default=Status.ADMITTED)
-    return Entry(source, target, status) if source and target else None
+    return Entry(source, target, Status.among(notes)) if source and target else None
 
 
 def _mark_columns(header: list[str], sides: tuple[int, int], reading: Reading) -> list[int]:

@@ -35,7 +35,7 @@ def table_pairs(rows: Iterator[Row], reading: Reading, separator: str = "") -> I
     Where a `separator` split the rows, one too many or too few would put text into the wrong
     column, so a row of another width is a bad row.
     """
-    rows = (row for row in rows if _has_text(row[1]))
+    rows = (row for row in rows if has_text(row[1]))
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         return
@@ -139,7 +139,7 @@ def _holds_sentences(column: list[str]) -> bool:
 def _fits(cells: list[str], layout: _Layout, reading: Reading) -> bool:
     """Whether a row of another width still leaves no doubt about its two sides."""
     if len(cells) > layout.width:
-        return not _has_text(cells[layout.width :])
+        return not has_text(cells[layout.width :])
     columns_known = layout.header is not None or bool(reading.options.columns)
     return columns_known and len(cells) > max(layout.source, layout.target)
 
@@ -149,7 +149,7 @@ def _wrong_width(found: int, width: int, separator: str) -> str:
     return f"this row has {found} column{'s' * (found > 1)} where others have {width}; {cause}."
 
 
-def _has_text(cells: list[Any]) -> bool:
+def has_text(cells: list[Any]) -> bool:
     return any(cell is not None and str(cell).strip() for cell in cells)
 
 
