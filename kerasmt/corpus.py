@@ -32,10 +32,10 @@ def main(arguments: Sequence[str]) -> None:
     )
     from kerasmt.cli.streams import json_line
     from kerasmt.data.parallel.cleaning import Verdict
-    from kerasmt.data.parallel.filtering import Corpus, CorpusFilter
+    from kerasmt.data.parallel.filtering import Corpus, CorpusFilter, excluded_keys
 
     corpus = Corpus(options.corpus, options)
-    excluded = [Corpus(files, options).following([corpus]).keys() for files in options.exclude]
+    excluded = excluded_keys(options, [corpus])
     valid = [Corpus(options.valid, options).following([corpus]).keys()] if options.valid else []
     filtered = CorpusFilter(corpus, options)
     filtered.drop_sources(excluded, Verdict.EXCLUDED)

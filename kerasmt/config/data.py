@@ -1,5 +1,6 @@
 """Settings for reading, cleaning, tokenizing and batching corpora."""
 
+from argparse import SUPPRESS
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -65,6 +66,8 @@ class LayoutConfig(Settings):
     """The format of a one-file corpus. Unset, its name decides, and other names mean TSV."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """What separates a table's columns. Unset, a tab, or in CSV also a comma or semicolon."""
+    backslash_escapes: bool | None = None
+    r"""In CSV, a backslash comes before each quote mark inside a cell, as in \"this\"."""
     sheet: str | None = None
     """The sheet to read, where a workbook has several."""
     encoding: Encoding | None = None
@@ -82,6 +85,9 @@ class ReadingConfig(LayoutConfig):
     """Leave out the formatting codes inside TMX and XLIFF segments."""
     nfc: bool = False
     """Normalise text to Unicode NFC, so that each accented letter has one spelling."""
+    reader_version: int = Field(2, ge=1, le=2, json_schema_extra={"help": SUPPRESS})
+    """A run keeps the version that it began with, so a corrected misreading never changes its
+    data midway."""
 
 
 class CorpusConfig(LayoutConfig):
@@ -112,6 +118,8 @@ class CleaningConfig(Settings):
     """Drop pairs with one side this many times the other's length; none keeps them."""
     copies: bool = True
     """Drop pairs whose target is a copy of the source."""
+    short_copies: int = Field(3, ge=0)
+    """Keep exact copies of up to this many words, such as OK or a name, but no sentences."""
     duplicates: bool = True
     """Keep only the first of identical pairs."""
     overlap: bool = True
@@ -127,7 +135,7 @@ class FilteringConfig(ReadingConfig):
     exclude: tuple[Files, ...] = Field(
         (), json_schema_extra={"action": "append", "metavar": "FILE"}
     )
-    """A corpus, such as a test set, whose sources must stay out of training. May be repeated."""
+    """A test set, or a file of its sources, to keep out of training. May be repeated."""
     clean: CleaningConfig = CleaningConfig()
 
     @field_validator("exclude", mode="before")

@@ -67,6 +67,7 @@ _OF_TRANSLATION = frozenset(
     | {"model_class"}
 )
 _OF_TABLES = {"columns", "header", "corpus_format", "delimiter", "sheet", "skip_bad_rows"}
+_OF_TABLES |= {"backslash_escapes"}
 _OF_TOKEN_LOSSES = {"loss", "skip_mismatched"}
 _FOR_ENCODERS = {
     "batch_tokens": 1024,

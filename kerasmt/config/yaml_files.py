@@ -14,19 +14,78 @@ _PATH_SETTINGS = {
     *("train", "valid", "exclude", "corpora.files", "corpora.valid", "tokenizer.files"),
     *("log_dir", "checkpoint_dir", "mirror", "init_from"),
 }
+# Both are far beyond any recipe, and far below what would exhaust the stack or the memory.
+_DEEPEST, _MOST_VALUES = 30, 100_000
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses repeated keys, and leaves `no`, which is Norwegian, for the setting to interpret."""
+    """Refuses repeated keys, and leaves a value such as `no` or `1.10` for its setting to read."""
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._depth, self._values = 0, 0
+        self._anchored_sizes: dict[str, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.peek_event(), self._values
+        is_alias = isinstance(event, yaml.AliasEvent)
+        # An alias counts as all that it repeats. Inside its own anchor, that has no end.
+        endless = _MOST_VALUES if event.anchor in self.anchors else 0
+        self._values += self._anchored_sizes.get(event.anchor, endless) if is_alias else 1
+        self._depth += 1
+        if self._depth > _DEEPEST or self._values > _MOST_VALUES:
+            problem = f"it has over {_DEEPEST} levels or {_MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if event.anchor and not is_alias:
+            self._anchored_sizes[event.anchor] = self._values - before
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, IndexError, OverflowError):
+            problem = f"{node.value!r:.40} is no {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        keys = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in keys:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            keys.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 
+class _Spelled:
+    """A number that a setting for text takes as it was written: 1.10, and not 1.1."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Float(_Spelled, float): ...
+
+
+class _Integer(_Spelled, int): ...
+
+
+def _number(loader: _Loader, node: yaml.ScalarNode) -> float:
+    is_float = node.tag.endswith("float")
+    value = loader.construct_yaml_float(node) if is_float else loader.construct_yaml_int(node)
+    if str(value) == node.value:
+        return value
+    number = _Float(value) if is_float else _Integer(value)
+    number.text = node.value
+    return number
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _number)
+_Loader.add_constructor("tag:yaml.org,2002:int", _number)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
 _Loader.add_constructor(
     "tag:yaml.org,2002:bool",
     lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
@@ -45,6 +104,10 @@ class _Dumper(yaml.SafeDumper):
     """Quotes the text that `_Loader` would take for a number, such as a run named 1e-3."""
 
     yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+_Dumper.add_representer(_Float, lambda dumper, number: dumper.represent_float(float(number)))
+_Dumper.add_representer(_Integer, lambda dumper, number: dumper.represent_int(int(number)))
 
 
 def format_yaml(values: Mapping[str, Any]) -> str:

@@ -17,13 +17,14 @@ from kerasmt.data.readers.columns import (
     column_meaning,
     column_side,
     holds_identifiers,
+    holds_keys,
     looks_like_header,
     names_wanted_language,
 )
 from kerasmt.data.readers.delimited import csv_rows
 from kerasmt.data.readers.reading import SAMPLE_ROWS, Reading
 from kerasmt.data.readers.tables import Row, cell_texts, has_text
-from kerasmt.data.readers.workbook import open_sheets, sheet_rows
+from kerasmt.data.readers.workbook import open_sheets
 from kerasmt.errors import UserError
 
 _HEADER_DEPTH = 20
@@ -61,8 +62,8 @@ def read_text_table(reading: Reading) -> Iterator[Entry]:
 
 def read_sheets(reading: Reading) -> Iterator[Entry]:
     """The entries on each visible sheet. If some sheets have a header, the others are notes."""
-    with open_sheets(reading.name) as sheets:
-        tables = {s.title: _filled(sheet_rows(s)) for s in sheets if s.sheet_state == "visible"}
+    with open_sheets(reading) as sheets:
+        tables = {sheet.title: _filled(sheet.rows()) for sheet in sheets if sheet.visible}
     tables = {title: rows for title, rows in tables.items() if _full_rows(rows)}
     headed = [title for title, rows in tables.items() if _find_header(rows, reading) is not None]
     chosen, refusals = headed or list(tables), []
@@ -246,5 +247,5 @@ def _unnamed_columns(rows: list[list[str]], reading: Reading) -> tuple[int, int]
 
 def _holds_terms(cells: list[str]) -> bool:
     numbers = all(map(str.isdecimal, cells))
-    ids = len(cells) > 2 and holds_identifiers(cells)
+    ids = len(cells) > 2 and (holds_identifiers(cells) or holds_keys(cells))
     return not (numbers or ids or 3 * len(set(cells)) < len(cells) > 5)

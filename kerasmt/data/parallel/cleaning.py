@@ -1,7 +1,5 @@
-"""The rules that drop training pairs, and the checks that only point pairs out."""
+"""The rules that drop training pairs."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cache
@@ -9,7 +7,6 @@ from functools import cache
 import numpy as np
 
 from kerasmt.config.data import FilteringConfig
-from kerasmt.data.placeholders import may_have_placeholders, placeholders
 from kerasmt.data.readers import Pair
 
 _BLOCK_PAIRS, _BLOCK_CHARACTERS = 8192, 2_000_000
@@ -17,6 +14,8 @@ _BLOCK_PAIRS, _BLOCK_CHARACTERS = 8192, 2_000_000
 _RATIO_SLACK = 5
 # SentencePiece learns no longer piece.
 _LONGEST_PIECE = 16
+# This holds scripts without spaces to a limit that is given in words.
+_LETTERS_A_WORD = 16
 # What one character of these scripts says, in letters of an alphabet.
 _DENSE_SCRIPTS = (
     (0x1200, 0x139F, 2),  # Ethiopic
@@ -26,8 +25,6 @@ _DENSE_SCRIPTS = (
     (0xF900, 0xFAFF, 3),  # Han, compatibility forms
     (0x20000, 0x3FFFF, 3),  # Han, rarer characters
 )
-# Control characters but tab, the mark of a failed decoding, and UTF-8 that was read as Latin-1.
-_ODD = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]|[ÂÃ][\xa0-\xbf]|â€")
 
 
 class Verdict(IntEnum):
@@ -66,7 +63,9 @@ def judge(sources: Sequence[str], targets: Sequence[str], config: FilteringConfi
     # The rules run from last to first, so that the first one broken has the last word.
     if config.clean.copies:
         for index in np.flatnonzero((shorter == longer) & (shorter > 0)):
-            if sources[index].casefold() == targets[index].casefold():
+            source, target = sources[index], targets[index]
+            spared = source == target and _is_name(source, longer[index], config.clean.short_copies)
+            if source.casefold() == target.casefold() and not spared:
                 verdicts[index] = Verdict.COPY
     if config.clean.max_ratio is not None:
         lopsided = longer + _RATIO_SLACK > config.clean.max_ratio * (shorter + _RATIO_SLACK)
@@ -89,27 +88,11 @@ def fair_lengths(texts: Sequence[str]) -> np.ndarray:
     return lengths + np.bincount(owners, _surplus()[codes[dense]], len(texts)).astype(np.int64)
 
 
-def observe(sources: Sequence[str], targets: Sequence[str]) -> dict[str, list[int]]:
-    """The indices of the pairs that each check points out."""
-    both = [f"{source} {target}" for source, target in zip(sources, targets, strict=True)]
-    accented = [index for index, text in enumerate(both) if not text.isascii()]
-    return {
-        "placeholders": [
-            index
-            for index, text in enumerate(both)
-            if may_have_placeholders(text)
-            and placeholders(sources[index]) != placeholders(targets[index])
-        ],
-        "odd_characters": [index for index, text in enumerate(both) if _is_odd(text)],
-        "decomposed": [i for i in accented if not unicodedata.is_normalized("NFC", both[i])],
-        "composed": [i for i in accented if not unicodedata.is_normalized("NFD", both[i])],
-    }
-
-
-def _is_odd(text: str) -> bool:
-    # The first tests are many times quicker than the pattern, and nearly all text fails them.
-    suspect = not text.isprintable() or "Ã" in text or "Â" in text or "€" in text
-    return "\ufffd" in text or (suspect and _ODD.search(text) is not None)
+def _is_name(text: str, length: int, most_words: int) -> bool:
+    """Whether a text is short and no sentence, so that a translator may well leave it as it is."""
+    words = sum(any(map(str.isalpha, word)) for word in text.split())
+    short = words <= most_words and length <= _LETTERS_A_WORD * most_words
+    return short and not text.endswith(tuple(".!?。！？"))
 
 
 def _fewest_tokens(text: str) -> int:

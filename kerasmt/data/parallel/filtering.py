@@ -1,7 +1,7 @@
 """A pass over a corpus that decides each pair's fate, keeping some 20 bytes a pair and no text."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -10,10 +10,11 @@ from tqdm import tqdm
 
 from kerasmt.config.data import FilteringConfig, ReadingConfig
 from kerasmt.data.languages import subtags
-from kerasmt.data.parallel.cleaning import Verdict, blocks, judge, observe
+from kerasmt.data.parallel.checks import observe
+from kerasmt.data.parallel.cleaning import Verdict, blocks, judge
 from kerasmt.data.parallel.overlap import contains, distinct, hashes, source_keys
 from kerasmt.data.parallel.report import EXAMPLES, HISTOGRAM_BINS, CorpusReport
-from kerasmt.data.readers import Pair, Reading, read, read_pairs
+from kerasmt.data.readers import Pair, Reading, log_notes, read, read_pairs
 from kerasmt.errors import LanguageError, UserError
 
 
@@ -23,6 +24,8 @@ class Corpus:
 
     files: tuple[str, ...]
     options: ReadingConfig
+    sources_suffice: bool = False
+    """Whether it may be a file of sources alone."""
 
     @property
     def name(self) -> str:
@@ -32,7 +35,7 @@ class Corpus:
     @cached_property
     def languages(self) -> tuple[str, ...]:
         """The source's and the target's, as given or as the files name them; else none."""
-        reading = Reading(self.files, self.options)
+        reading = self._reading()
         next(read(reading), None)
         return reading.languages
 
@@ -50,7 +53,7 @@ class Corpus:
         known += [tuple(subtags(name)[0] for name in languages) for languages in known]
         refusals = []
         for languages in known:
-            corpus = Corpus(self.files, self.options.model_copy(update={"languages": languages}))
+            corpus = replace(self, options=self.options.model_copy(update={"languages": languages}))
             try:
                 if corpus.languages:
                     return corpus
@@ -71,9 +74,9 @@ class Corpus:
 
     def keys(self) -> np.ndarray:
         """The keys of all its sources."""
-        found = [
-            source_keys(p.source for p in b) for b in blocks(read_pairs(self.files, self.options))
-        ]
+        reading = self._reading()
+        found = [source_keys(pair.source for pair in block) for block in blocks(read(reading))]
+        log_notes(reading)
         if not found:
             raise UserError(f"{self.name} holds no pairs.")
         return np.concatenate(found)
@@ -81,12 +84,21 @@ class Corpus:
     def chosen(self, mask: np.ndarray) -> Iterator[Pair]:
         """The pairs at which `mask` is true. Reading stops after the last of them."""
         count = int(mask.sum())
-        pairs = compress(read(Reading(self.files, self.options)), mask.tobytes())
+        pairs = compress(read(self._reading()), mask.tobytes())
         for _ in range(count):
             pair = next(pairs, None)
             if pair is None:
                 raise UserError(f"{self.name} changed while it was being read. Start again.")
             yield pair
+
+    def _reading(self) -> Reading:
+        return Reading(self.files, self.options, sources_suffice=self.sources_suffice)
+
+
+def excluded_keys(config: FilteringConfig, training: Sequence[Corpus]) -> list[np.ndarray]:
+    """The keys of the sources in each corpus that `--exclude` names."""
+    corpora = (Corpus(files, config, sources_suffice=True) for files in config.exclude)
+    return [corpus.following(training).keys() for corpus in corpora]
 
 
 class CorpusFilter:

@@ -33,7 +33,7 @@ logger = logging.getLogger("kerasmt")
 Ids = list[list[int]]
 
 # Raise this whenever a change to reading, cleaning or encoding makes cached entries wrong.
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 # Attention's memory grows with the square of a row's width, so the validation loss has a limit.
 _LONGEST_VALIDATED = 1023
 

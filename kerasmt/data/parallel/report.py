@@ -26,8 +26,14 @@ _DROPS = {
     "held_out": ("held out for validation", "--hold-out sets how many"),
 }
 _CHECKS = {
+    "misaligned": (
+        "misaligned: the targets fit the lines beside their sources",
+        "look near the first for a line that one side lacks",
+    ),
     "placeholders": ("tags or placeholders differ between the sides", ""),
-    "odd_characters": ("line breaks, control characters or garbled text", "check --encoding"),
+    "numbers": ("numbers differ between the sides", ""),
+    "entities": ("escaped entities, such as &amp;", "the model will learn to write them"),
+    "odd_characters": ("control characters or garbled text", "check --encoding"),
     "decomposed": ("mixed Unicode forms: not in NFC", "--nfc normalises them"),
 }
 
@@ -87,7 +93,7 @@ class CorpusReport:
         return "; ".join(f"{f.count:,} {what} ({how})" for what, how, f in self._found(_DROPS))
 
     def warnings(self) -> list[str]:
-        """What must not be overlooked: skipped text, rules that drop much, garbled text."""
+        """What must not be overlooked: skipped text, large drops, garbled or shifted text."""
         found = [f"{self.name}: {sentence}" for sentence in self.doubts]
         loud = {name: words for name, words in _DROPS.items() if name != "held_out"}
         for verb, table in (
@@ -100,6 +106,12 @@ class CorpusReport:
                 for what, how, finding in self._found(table)
                 if finding.count > _MUCH * self.read
             ]
+        found += [
+            f"{self.name}: {finding.count:,} pairs seem misaligned, from about line "
+            f"{finding.examples[0].line}: the targets fit the lines beside their sources. "
+            "Look there for a line that one side lacks."
+            for _, _, finding in self._found({"misaligned": _CHECKS["misaligned"]})
+        ]
         return found
 
     def short(self) -> list[str]:

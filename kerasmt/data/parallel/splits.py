@@ -10,7 +10,7 @@ import numpy as np
 
 from kerasmt.config.data import DataConfig
 from kerasmt.data.parallel.cleaning import Verdict
-from kerasmt.data.parallel.filtering import Corpus, CorpusFilter
+from kerasmt.data.parallel.filtering import Corpus, CorpusFilter, excluded_keys
 from kerasmt.data.parallel.overlap import contains, distinct, source_keys
 from kerasmt.data.parallel.report import CorpusReport
 from kerasmt.errors import UserError
@@ -56,7 +56,7 @@ def write_split(
     folder: Path, corpora: Sequence[Corpus], valid: Sequence[ValidPair], config: DataConfig
 ) -> None:
     """Clean the corpora, and hold out a sample if there are no validation pairs."""
-    excluded = [Corpus(files, config).following(corpora).keys() for files in config.exclude]
+    excluded = excluded_keys(config, corpora)
     filters = [CorpusFilter(corpus, config) for corpus in corpora]
     for filtered in filters:
         filtered.drop_sources(excluded, Verdict.EXCLUDED)

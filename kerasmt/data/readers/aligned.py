@@ -5,7 +5,7 @@ from itertools import chain, islice, zip_longest
 
 from kerasmt.data import languages
 from kerasmt.data.files import open_file, plain_name
-from kerasmt.data.lines import cr_alone, read_lines
+from kerasmt.data.lines import cr_alone, not_text, read_lines
 from kerasmt.data.readers.reading import Pair, Reading
 from kerasmt.errors import LanguageError, UserError
 
@@ -30,6 +30,16 @@ def file_lines(file: str, encoding: str) -> Iterator[str]:
     """The lines of a text file."""
     with open_file(file) as stream:
         yield from read_lines(stream, file, encoding)
+
+
+def file_text(file: str, encoding: str) -> str:
+    """The whole of a text file, however long its lines are."""
+    with open_file(file) as stream:
+        content = stream.read()
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise not_text(file, content.count(b"\n", 0, error.start) + 1, encoding) from None
 
 
 def named_languages(files: tuple[str, ...]) -> tuple[str, ...]:

@@ -20,6 +20,8 @@ _WORDS = {"am", "an", "as", "be", "cat", "da", "dan", "fin", "he", "hi", "is", "
 _WORDS |= {"lit", "mal", "mar", "my", "ne", "or", "pan", "si", "sin", "so", "spa", "to", "zu"}
 _SENTENCE_ENDS = (".", "!", "?", "。")
 _IDENTIFIER = re.compile(r"[\W\d_]+|(?=\D*\d)[!-~]+|https?://\S+")
+_KEY = re.compile(r"[!-~]*[A-Za-z\d\]]")
+_KEY_JOINT = re.compile(r"\w[./:-]\w|_|[a-z][A-Z]")
 
 
 def looks_like_header(cells: Sequence[str], reading: Reading) -> bool:
@@ -51,6 +53,13 @@ def names_wanted_language(cell: str, reading: Reading) -> bool:
 def holds_identifiers(cells: Sequence[str]) -> bool:
     """Whether no cell is more than a number, a code or an address."""
     return all(map(_IDENTIFIER.fullmatch, filter(None, cells)))
+
+
+def holds_keys(cells: Sequence[str]) -> bool:
+    """Whether the cells are a program's names for its messages, such as `menu.open`."""
+    if not all(map(_KEY.fullmatch, filter(None, cells[1:] or cells))):
+        return False
+    return 2 * sum(map(bool, map(_KEY_JOINT.search, cells))) > len(cells)
 
 
 def choose_columns(

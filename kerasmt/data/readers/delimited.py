@@ -1,8 +1,10 @@
 """TSV, which has no quoting, and CSV, which has."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import Any
 
 from kerasmt.data.lines import LONGEST_LINE, cr_alone
 from kerasmt.data.readers.aligned import file_lines
@@ -14,6 +16,10 @@ from kerasmt.errors import UserError
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab"}
 # The csv module ends a row at a lone CR. A surrogate, which decoded text never has, stands in.
 _HIDDEN_CR = "\ud800"
+_LOOKS_QUOTED = (
+    "Cells look quoted, but in TSV quote marks are text. If a spreadsheet added them, "
+    "give --corpus-format csv."
+)
 
 
 def read_tsv(reading: Reading) -> Iterator[Pair]:
@@ -21,15 +27,19 @@ def read_tsv(reading: Reading) -> Iterator[Pair]:
     sample, lines = _open(reading)
     delimiter = reading.options.delimiter or "\t"
     cells = [cell for line in sample for cell in line.split(delimiter) if cell]
-    if any(cell[0] == cell[-1] == '"' and '""' in cell[1:-1] for cell in cells) or (
-        len(cells) > 2 and all(cell[0] == cell[-1] == '"' for cell in cells)
-    ):
-        reading.doubts.append(
-            "Cells look quoted, but in TSV quote marks are text. If a spreadsheet added them, "
-            "give --corpus-format csv."
-        )
-    rows = enumerate((line.split(delimiter) for line in lines), 1)
+    if len(cells) > 2 and all(cell[0] == cell[-1] == '"' for cell in cells):
+        reading.doubts.append(_LOOKS_QUOTED)
+    rows = _tsv_rows(lines, delimiter, reading)
     return table_pairs(rows, reading, _DELIMITERS.get(delimiter, delimiter))
+
+
+def _tsv_rows(lines: Iterable[str], delimiter: str, reading: Reading) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        cells = line.split(delimiter)
+        suspect = '""' in line and _LOOKS_QUOTED not in reading.doubts
+        if suspect and any('""' in cell[1:-1] and cell[0] == cell[-1] == '"' for cell in cells):
+            reading.doubts.append(_LOOKS_QUOTED)
+        yield number, cells
 
 
 def read_csv(reading: Reading) -> Iterator[Pair]:
@@ -47,7 +57,7 @@ def csv_rows(reading: Reading) -> tuple[Iterator[Row], str]:
         delimiter = delimiter or sample[0][-1]
         lines, sample = chain([""], islice(lines, 1, None)), sample[1:]
     delimiter = delimiter or _find_delimiter(sample, reading)
-    later_cells = [cell for _, cells in _loose_rows(sample, delimiter) for cell in cells[1:]]
+    later_cells = [cell for _, row in _loose_rows(sample, delimiter, reading) for cell in row[1:]]
     # Typed files often have a space after each delimiter, which is then no part of the text.
     spaced = 2 * sum(cell.startswith(" ") for cell in later_cells) > len(later_cells)
     return _rows(lines, delimiter, spaced, reading), delimiter
@@ -66,7 +76,7 @@ def _open(reading: Reading) -> tuple[list[str], Iterator[str]]:
 
 
 def _rows(lines: Iterable[str], delimiter: str, spaced: bool, reading: Reading) -> Iterator[Row]:
-    reader = csv.reader(_for_csv(lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    reader = _reader(lines, delimiter, reading, skipinitialspace=spaced, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -76,18 +86,25 @@ def _rows(lines: Iterable[str], delimiter: str, spaced: bool, reading: Reading) 
         # Where the next row starts is now unknown, so this cannot be skipped as a bad row.
         raise UserError(
             f"{reading.name}, line {line}: a quote mark opens a cell that does not end properly "
-            f'({error}). In CSV, write a quote mark as "" inside a quoted cell.'
+            f'({error}). In CSV, write a quote mark as "" inside a quoted cell. If this file '
+            'writes it as \\", give --backslash-escapes.'
         ) from None
 
 
-def _for_csv(lines: Iterable[str]) -> Iterator[str]:
-    return (line.replace("\r", _HIDDEN_CR) + "\n" for line in lines)
+def _reader(lines: Iterable[str], delimiter: str, reading: Reading, **dialect: Any) -> Any:
+    lines = (line.replace("\r", _HIDDEN_CR) + "\n" for line in lines)
+    if reading.options.backslash_escapes:
+        # The csv module drops every backslash, so one that escapes nothing is doubled first.
+        backslash = re.compile(rf'(\\["\\{re.escape(delimiter)}])|\\')
+        lines = (backslash.sub(lambda found: found[1] or "\\\\", line) for line in lines)
+        dialect["escapechar"] = "\\"
+    return csv.reader(lines, delimiter=delimiter, **dialect)
 
 
-def _loose_rows(sample: list[str], delimiter: str) -> list[Row]:
+def _loose_rows(sample: list[str], delimiter: str, reading: Reading) -> list[Row]:
     """The sample's rows, read so that a wrong delimiter raises nothing."""
     try:
-        rows = list(csv.reader(_for_csv(sample), delimiter=delimiter))
+        rows = list(_reader(sample, delimiter, reading))
     except csv.Error:
         return []
     return [row for row in enumerate(rows) if "".join(row[1]).strip()]
@@ -97,7 +114,7 @@ def _find_delimiter(sample: list[str], reading: Reading) -> str:
     """The delimiter that gives a header, or else the most even table. A tie is refused."""
 
     def merit(delimiter: str) -> tuple[bool, float]:
-        rows = _loose_rows(sample, delimiter)
+        rows = _loose_rows(sample, delimiter, reading)
         width = usual_width(rows)
         if width == 1:
             return False, 0

@@ -33,6 +33,8 @@ class Reading:
     languages: tuple[str, ...] = ()
     labelled: bool = False
     """Whether the two sides are a text and its label."""
+    sources_suffice: bool = False
+    """Whether a table of one column will do, as it does for a corpus to exclude."""
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     _skipped: Counter[str] = field(default_factory=Counter)
@@ -47,6 +49,11 @@ class Reading:
     def roles(self) -> tuple[str, str]:
         """What the two sides are called."""
         return ("text", "label") if self.labelled else ("source", "target")
+
+    @property
+    def corrected(self) -> bool:
+        """False for a run that began under the first readers, which must get the same pairs."""
+        return self.options.reader_version > 1
 
     def skip(self, what: str, line: int) -> None:
         """Count something that gives no pair."""

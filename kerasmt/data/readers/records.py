@@ -1,22 +1,29 @@
-"""JSON Lines and Parquet: records that are flat, or have a `translation` of language to text."""
+"""JSON and Parquet: records that are flat, or have a `translation` of language to text."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
 from kerasmt.data.files import open_file
-from kerasmt.data.readers.aligned import file_lines
+from kerasmt.data.readers.aligned import file_lines, file_text
 from kerasmt.data.readers.columns import choose_columns
 from kerasmt.data.readers.reading import SAMPLE_ROWS, Pair, Reading
 from kerasmt.errors import UserError, import_extra
 
 Record = tuple[int, dict[str, Any]]
 
+# A number stays as it is written, and a raw tab inside a string does no harm.
+_DECODER = json.JSONDecoder(parse_float=str, strict=False)
+_ARRAY_START = re.compile(r"\ufeff?\s*+\[\s*+(?=\{)")
+_AFTER_ITEM = re.compile(r"\s*+(?:,?\s*+\]\s*+\Z|,\s*+(?!\Z))")
+
 
 def read_jsonl(reading: Reading) -> Iterator[Pair]:
-    """The pairs of a file with a JSON object on each line."""
-    for pair in _record_pairs(_json_records(reading), reading):
+    """The pairs of a file with a JSON object on each line, or with one array of objects."""
+    records = _array_records(reading) if _is_array(reading) else _json_records(reading)
+    for pair in _record_pairs(records, reading):
         try:
             (pair.source + pair.target).encode()
         except UnicodeEncodeError:
@@ -35,8 +42,7 @@ def _json_records(reading: Reading) -> Iterator[Record]:
         if not text.strip():
             continue
         try:
-            # A number stays as it is written, and a raw tab inside a string does no harm.
-            record = json.loads(text, parse_float=str, strict=False)
+            record = _DECODER.decode(text)
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
             reading.bad_row(line, f"this is not JSON Lines, one whole object a line ({reason}).")
@@ -45,6 +51,34 @@ def _json_records(reading: Reading) -> Iterator[Record]:
             yield line, record
         else:
             reading.bad_row(line, "JSON Lines has one object on each line, and this is no object.")
+
+
+def _is_array(reading: Reading) -> bool:
+    with open_file(reading.name) as stream:
+        start = stream.read(1024).decode(reading.options.encoding, "replace")
+    return reading.corrected and _ARRAY_START.match(start) is not None
+
+
+def _array_records(reading: Reading) -> Iterator[Record]:
+    """The text is held whole, since an array need have no line breaks, but not the records."""
+    text = file_text(reading.name, reading.options.encoding)
+    start, line, counted = text.index("{"), 1, 0
+    while start < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            record, end = _DECODER.raw_decode(text, start)
+            if not (gap := _AFTER_ITEM.match(text, end)):
+                raise json.JSONDecodeError("Expecting ',' or the array's end", text, end)
+        except (ValueError, RecursionError) as error:
+            raise UserError(
+                f"{reading.name}, line {getattr(error, 'lineno', line)}: this JSON array is broken "
+                f"({getattr(error, 'msg', error)}). Mend it, or save it as JSON Lines."
+            ) from None
+        if isinstance(record, dict):
+            yield line, record
+        else:
+            reading.bad_row(line, "this item of the array is no object.")
+        start = gap.end()
 
 
 def _parquet_rows(file: str) -> Iterator[dict[str, Any]]:
@@ -62,15 +96,7 @@ def _record_pairs(records: Iterator[Record], reading: Reading) -> Iterator[Pair]
     sample = list(islice(records, SAMPLE_ROWS))
     if not sample:
         return
-    spellings: dict[str, str] = {}
-    values: dict[str, list[str]] = {}
-    for _, record in sample:
-        for key, value in _fields(record, reading).items():
-            cells = values.setdefault(spellings.setdefault(key.casefold(), key), [])
-            if value not in (None, ""):
-                cells.append(str(value))
-    names = list(values)
-    keys = [names[index] for index in choose_columns(names, list(values.values()), reading)]
+    keys, spellings = _choose_keys(sample, reading)
     for line, record in chain(sample, records):
         fields = _fields(record, reading)
         if keys[0] not in fields or keys[1] not in fields:
@@ -82,6 +108,21 @@ def _record_pairs(records: Iterator[Record], reading: Reading) -> Iterator[Pair]
             reading.bad_row(line, f"there is no {missing[0]!r} here.")
         elif pair := reading.pair(fields[keys[0]], fields[keys[1]], line):
             yield pair
+
+
+def _choose_keys(sample: list[Record], reading: Reading) -> tuple[list[str], dict[str, str]]:
+    """The source's and the target's key, and each key's first spelling by its lower case."""
+    spellings: dict[str, str] = {}
+    values: dict[str, list[str]] = {}
+    for _, record in sample:
+        for key, value in _fields(record, reading).items():
+            cells = values.setdefault(spellings.setdefault(key.casefold(), key), [])
+            if value not in (None, ""):
+                cells.append(str(value))
+    names = list(values)
+    if reading.sources_suffice and len(names) == 1:
+        return 2 * names, spellings
+    return [names[i] for i in choose_columns(names, list(values.values()), reading)], spellings
 
 
 def _fields(record: dict[str, Any], reading: Reading) -> dict[str, Any]:

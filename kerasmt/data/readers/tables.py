@@ -1,5 +1,6 @@
 """Pairs from rows of cells, whichever format they came from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -10,6 +11,7 @@ from kerasmt.data.readers.columns import (
     choose_columns,
     given_columns,
     holds_identifiers,
+    holds_keys,
     looks_like_header,
     names_wanted_language,
 )
@@ -20,6 +22,7 @@ Row = tuple[int, list[Any]]
 
 # How far down a header may stand, below a title and the like.
 _HEADER_DEPTH = 10
+_WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
 class _Layout(NamedTuple):
@@ -39,6 +42,10 @@ def table_pairs(rows: Iterator[Row], reading: Reading, separator: str = "") -> I
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         return
+    if reading.sources_suffice and _is_one_column(sample, reading):
+        reading.notes.append("Each line is read as a source alone.")
+        yield from (Pair(" ".join(cell_texts(cells)), "", n) for n, cells in chain(sample, rows))
+        return
     layout, body = _find_layout(sample, reading)
     source, target, width, header = layout
     for line, cells in chain(body, rows):
@@ -56,6 +63,11 @@ def usual_width(rows: Sequence[Row]) -> int:
     """The commonest number of cells among the rows that have several."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return min(widths, key=lambda width: (-widths[width], width), default=1)
+
+
+def _is_one_column(sample: list[Row], reading: Reading) -> bool:
+    """Whether most rows have one cell. The others are then text that holds the separator."""
+    return reading.corrected and 2 * sum(len(cells) == 1 for _, cells in sample) > len(sample)
 
 
 def _find_layout(sample: list[Row], reading: Reading) -> tuple[_Layout, list[Row]]:
@@ -118,14 +130,27 @@ def _unnamed_columns(sample: list[Row], width: int, reading: Reading) -> tuple[i
         return label_columns.unnamed_columns(rows, sample[0][0], reading)
     used = [index for index in range(width) if any(row[index] for row in rows)]
     source, target, *others = used if len(used) > 1 else (0, 1)
+    keys = _key_columns(rows, used) if reading.corrected else []
     for index in (source, target) if others else ():
-        if not _holds_sentences([row[index] for row in rows]):
+        if not _holds_sentences([row[index] for row in rows]) or index in keys:
             raise UserError(
                 f"{reading.name} has {width} columns and no header that is recognised, and column "
                 f"{index + 1} does not hold sentences. Give --columns SOURCE TARGET, by name or "
                 f"by number from 1. It starts: {' | '.join(rows[0]):.200}"
             )
     return source, target
+
+
+def _key_columns(rows: list[list[str]], used: list[int]) -> list[int]:
+    """Those like `menu.open`, and one of single words if two others have phrases."""
+    columns = {index: [row[index] for row in rows] for index in used}
+    spaced = {index: sum(" " in cell for cell in cells) for index, cells in columns.items()}
+    phrases = sum(2 * count > len(rows) for count in spaced.values())
+    return [
+        index
+        for index, cells in columns.items()
+        if holds_keys(cells) or (phrases > 1 and all(map(_WORD.fullmatch, cells)))
+    ]
 
 
 def _holds_sentences(column: list[str]) -> bool:

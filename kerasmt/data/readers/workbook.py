@@ -1,10 +1,13 @@
 """Excel workbooks."""
 
+import io
 import warnings
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -15,19 +18,56 @@ from kerasmt.errors import UserError, import_extra
 
 
 @dataclass(frozen=True, repr=False)
-class _CellError:
-    """A failed formula's result, such as #N/A, which must not pass for text."""
+class _NoValue:
+    """A formula's failure, such as #N/A, or its missing result. Neither may pass for text."""
 
-    code: str
+    description: str
 
     def __repr__(self) -> str:
-        return self.code
+        return self.description
+
+
+_UNCALCULATED = _NoValue("a formula with no result (save it in a spreadsheet)")
+
+
+class Sheet:
+    """A sheet's cells, with each formula's last result."""
+
+    def __init__(self, results: Any, formulas: Callable[[], Any] | None) -> None:
+        self.title: str = results.title
+        self.visible: bool = results.sheet_state == "visible"
+        self._results, self._formulas = results, formulas
+
+    def rows(self) -> Iterator[Row]:
+        """The rows that hold anything, each up to its last filled cell."""
+        from openpyxl.cell.read_only import EMPTY_CELL
+        from openpyxl.utils.escape import unescape
+
+        # Only a second reading tells a formula without a result from a blank cell with a style.
+        # It starts at the first cell in doubt, so most sheets never pay for it.
+        written = self._written_rows()
+        for line, row in _numbered(self._results):
+            cells = [_NoValue(cell.value) if cell.data_type == "e" else cell.value for cell in row]
+            cells = [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
+            blank = [i for i, c in enumerate(row) if c.value is None and c is not EMPTY_CELL]
+            if blank := [index for index in blank if row[index].data_type == "n"]:
+                formulas = next((found for at, found in written if at == line), ())
+                for index in blank if formulas else ():
+                    cells[index] = _UNCALCULATED if formulas[index].data_type == "f" else None
+            while cells and cells[-1] is None:
+                cells.pop()
+            if cells:
+                yield line, cells
+
+    def _written_rows(self) -> Iterator[tuple[int, Any]]:
+        if self._formulas:
+            yield from _numbered(self._formulas()[self.title])
 
 
 def read_xlsx(reading: Reading) -> Iterator[Pair]:
-    """The pairs on one sheet. A formula gives its last result, and a row's number is its line."""
-    with open_sheets(reading.name) as sheets:
-        rows = sheet_rows(_choose_sheet(sheets, reading))
+    """The pairs on one sheet. A row's number is its line."""
+    with open_sheets(reading) as sheets:
+        rows = _choose_sheet(sheets, reading).rows()
         sample = list(islice(rows, SAMPLE_ROWS))
         # A row stops at its last filled cell, but the table's width is that of its widest.
         width = max((len(cells) for _, cells in sample), default=0)
@@ -36,26 +76,32 @@ def read_xlsx(reading: Reading) -> Iterator[Pair]:
 
 
 @contextmanager
-def open_sheets(file: str) -> Iterator[list[Any]]:
+def open_sheets(reading: Reading) -> Iterator[list[Sheet]]:
     """A workbook's sheets. A failure to read them is a `UserError`."""
-    openpyxl = import_extra("openpyxl", "xlsx", f"Reading {file}")
-    with open_file(file) as stream:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
-                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            yield book.worksheets
-        except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-            raise UserError(
-                f"{file} is not a sound xlsx workbook ({error}). Save it again as xlsx."
-            ) from error
+    openpyxl = import_extra("openpyxl", "xlsx", f"Reading {reading.name}")
+
+    @cache
+    def load(results: bool = False) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
+            return openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=results)
+
+    with open_file(reading.name) as stream:
+        content = stream.read()
+    try:
+        formulas = load if reading.corrected else None
+        yield [Sheet(sheet, formulas) for sheet in load(results=True).worksheets]
+    except (zipfile.BadZipFile, zlib.error, OSError, KeyError, ValueError, SyntaxError) as error:
+        raise UserError(
+            f"{reading.name} is not a sound xlsx workbook ({error}). Save it again as xlsx."
+        ) from error
 
 
-def _choose_sheet(sheets: list[Any], reading: Reading) -> Any:
+def _choose_sheet(sheets: list[Sheet], reading: Reading) -> Sheet:
     wanted = reading.options.sheet
     if wanted is not None:
         found = [sheet for sheet in sheets if sheet.title.casefold() == wanted.casefold()]
     else:
-        found = [sheet for sheet in sheets if next(sheet_rows(sheet), None)] or sheets[:1]
+        found = [sheet for sheet in sheets if next(sheet.rows(), None)] or sheets[:1]
         if len(found) > 1:
             found = [sheet for sheet in found if _could_hold_pairs(sheet)]
     if len(found) != 1:
@@ -67,25 +113,12 @@ def _choose_sheet(sheets: list[Any], reading: Reading) -> Any:
     return found[0]
 
 
-def _could_hold_pairs(sheet: Any) -> bool:
+def _could_hold_pairs(sheet: Sheet) -> bool:
     """False for a cover or a page of notes, with no two cells side by side."""
-    rows = islice(sheet_rows(sheet), SAMPLE_ROWS)
+    rows = islice(sheet.rows(), SAMPLE_ROWS)
     return any(sum(cell is not None for cell in cells) > 1 for _, cells in rows)
 
 
-def sheet_rows(sheet: Any) -> Iterator[Row]:
-    """The rows that hold anything, each up to its last filled cell."""
-    from openpyxl.utils.escape import unescape
-
-    def value(cell: Any) -> Any:
-        if cell.data_type == "e":
-            return _CellError(cell.value)
-        return unescape(cell.value) if isinstance(cell.value, str) else cell.value
-
+def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the sheet short.
-    for line, row in enumerate(sheet.iter_rows(), 1):
-        cells = [value(cell) for cell in row]
-        while cells and cells[-1] is None:
-            cells.pop()
-        if cells:
-            yield line, cells
+    return enumerate(sheet.iter_rows(), 1)
