@@ -89,3 +89,14 @@ def test_a_misfit_is_refused_with_its_line(read, change, words):
 def test_other_files_in_place_of_the_two_sides_are_refused(read, given):
     with pytest.raises(UserError, match="source's file first"):
         read(FILES, given)
+
+
+def test_direct_assessments_come_from_the_published_table(read, tmp_path):
+    files = {role: lines for role, lines in FILES.items() if role != "da_z"}
+    header = "index\toriginal\ttranslation\tscores\tmean\tz_scores\tz_mean\tmodel_scores\n"
+    rows = ['0\t"Ein Hund\ta\t[1]\t1\t[0]\t-1.25\t0\n', "1\tJa.\tb\t[1]\t1\t[0]\t0.75\t0\n"]
+    (table := tmp_path / "dev.deen.df.short.tsv").write_text(header + "".join(rows))
+    assert [one.score for one in read(files, score="da_z")] == [-1.25, 0.75]
+    table.write_text(header + "".join(rows[::-1]))
+    with pytest.raises(UserError, match="Only 0 of the 2 sources"):
+        read(files, score="da_z")

@@ -1,18 +1,23 @@
 """Judged machine translations in the WMT layout: aligned files that share a name."""
 
 import math
+import operator
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
 
-from kerasmt.data.files import COMPRESSION_SUFFIXES
+from kerasmt.data.files import COMPRESSION_SUFFIXES, plain_name
+from kerasmt.data.parallel.overlap import source_keys
 from kerasmt.data.readers.aligned import file_lines
 from kerasmt.errors import UserError
 
 TAG_KINDS = ("target", "gap", "source")
 SCORES = ("da_z", "hter")
 _ROLES = ("src", "mt", "tags", "source_tags", *SCORES)
+# MLQE-PE publishes its direct assessments in tables, such as train.roen.df.short.tsv.
+_SCORE_COLUMN, _SOURCE_COLUMN = "z_mean", "original"
+_AGREEING_SHARE = 0.8
 _IS_BAD = {"ok": False, "bad": True, "0": False, "1": True}
 
 
@@ -45,9 +50,12 @@ def find_files(given: Sequence[str], score: str, score_needed: bool = True) -> d
                     "translation's. The judgements are found beside them."
                 )
         files |= {"src": given[0], "mt": given[1]}
+    if score == "da_z" and score not in files:
+        files |= _score_table(beside, stem)
     for role in ("src", "mt", *([score] if score in SCORES and score_needed else [])):
         if role not in files:
-            raise UserError(f"There is no {folder / stem}.{role}. Check the path.")
+            table = f", nor one {stem}.*.tsv with a {_SCORE_COLUMN} column" * (role == "da_z")
+            raise UserError(f"There is no {folder / stem}.{role}{table}. Check the path.")
     chosen = score_among(files) if score == "auto" else score
     files = {role: file for role, file in files.items() if role == chosen or role not in SCORES}
     if len(files) == 2:
@@ -81,9 +89,37 @@ def _uncompressed(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in COMPRESSION_SUFFIXES else path
 
 
+def _score_table(beside: dict[str, Path], stem: str) -> dict[str, str]:
+    """The corpus's table of direct assessments under their role, if there is just one."""
+    tables = [
+        str(file)
+        for name, file in beside.items()
+        if name.startswith(f"{stem.lower()}.") and name.endswith(".tsv")
+        if _SCORE_COLUMN in next(file_lines(str(file), "latin-1"), "").split("\t")
+    ]
+    return {"da_z": tables[0]} if len(tables) == 1 else {}
+
+
+def _table_scores(file: str, lines: list[str], sources: list[str]) -> list[str]:
+    """A table's scores, once it is seen to be about these sources in this order."""
+    header, *rows = (line.split("\t") for line in lines if line.strip())
+    records = [dict(zip(header, row, strict=False)) for row in rows]
+    # The sources are tokenised and the table's are not, so spacing and punctuation are ignored.
+    keys = source_keys(record.get(_SOURCE_COLUMN, "") for record in records)
+    same = sum(map(operator.eq, keys, source_keys(sources)))
+    if _SOURCE_COLUMN in header and same < _AGREEING_SHARE * len(records):
+        raise UserError(
+            f"Only {same:,} of the {len(records):,} sources in {file} are those on the same line "
+            "of the corpus. Give the table that belongs to it, in the same order."
+        )
+    return [record.get(_SCORE_COLUMN, "") for record in records]
+
+
 def _rows(files: dict[str, str], encoding: str) -> Iterator[tuple[int, dict[str, list[str]]]]:
     """Each line's words by role. A line that is blank in all the files is passed over."""
     columns = {role: list(file_lines(file, encoding)) for role, file in files.items()}
+    if "da_z" in files and plain_name(files["da_z"]).suffix == ".tsv":
+        columns["da_z"] = _table_scores(files["da_z"], columns["da_z"], columns["src"])
     for line, texts in enumerate(zip_longest(*columns.values()), 1):
         row = {role: (text or "").split() for role, text in zip(files, texts, strict=True)}
         if not any(row.values()):
