@@ -30,6 +30,13 @@ def main(arguments: Sequence[str]) -> None:
     options = validate(
         CorpusOptions, parse_flags(CorpusOptions, arguments, "corpus", positional=("corpus",))
     )
+    from kerasmt.data.files import snapshot
+
+    with snapshot():
+        _report(options)
+
+
+def _report(options: CorpusOptions) -> None:
     from kerasmt.cli.streams import json_line
     from kerasmt.data.parallel.cleaning import Verdict
     from kerasmt.data.parallel.filtering import Corpus, CorpusFilter, excluded_keys

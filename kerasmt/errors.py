@@ -1,7 +1,11 @@
 """The errors meant for users."""
 
 import importlib.util
+import re
 from types import ModuleType
+
+# A password may hold a slash that was not escaped, but digits before a slash are a port.
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s]{1,999}|[^/\s:\[]{0,99}:(?!\d*/)[^\s@]{1,999})@")
 
 
 class UserError(Exception):
@@ -9,6 +13,9 @@ class UserError(Exception):
 
     The commands print it without a traceback and exit with status 2.
     """
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_logins(str(message)))
 
 
 class LanguageError(UserError):
@@ -28,6 +35,11 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+def without_logins(text: str) -> str:
+    """The text, with no `user:password@` in its URLs."""
+    return _LOGIN.sub("", text)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

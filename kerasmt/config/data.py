@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from kerasmt.config.base import Settings
+from kerasmt.config.logins import set_login_aside
 
 # The special ids, a piece for each byte, and room for an alphabet.
 _SMALLEST_VOCABULARY = 300
@@ -46,7 +47,8 @@ def _text_encoding(name: str) -> str:
     return name
 
 
-Files = Annotated[tuple[str, ...], BeforeValidator(_paths_as_text), AfterValidator(_at_most_two)]
+File = Annotated[str, AfterValidator(set_login_aside)]
+Files = Annotated[tuple[File, ...], BeforeValidator(_paths_as_text), AfterValidator(_at_most_two)]
 Sides = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_two_sides)]
 Encoding = Annotated[str, AfterValidator(_text_encoding)]
 

@@ -3,21 +3,22 @@
 import bz2
 import gzip
 import hashlib
-import logging
 import lzma
-import shutil
+import os
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 from urllib.parse import unquote, urlsplit
 
+from kerasmt.config.logins import set_login_aside
+from kerasmt.data.downloads import download, downloaded_versions
 from kerasmt.documents.formats import SUFFIXES
-from kerasmt.errors import UserError, import_extra
+from kerasmt.errors import UserError, without_logins
 from kerasmt.runs.cache import cache_key, cached
-
-logger = logging.getLogger("kerasmt")
 
 _COMPRESSIONS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
@@ -26,7 +27,58 @@ _COMPRESSIONS: dict[str, Callable[..., Any]] = {
 }
 COMPRESSION_SUFFIXES = tuple(_COMPRESSIONS)
 _IN_FOLDERS = {suffix for suffix, kind in SUFFIXES.items() if kind != "html"} - {".pot"}
-_SECONDS_OF_SILENCE = 60
+# Digests that were cached under another number may be of a file that changed meanwhile.
+_DIGEST_VERSION = 2
+
+
+@dataclass
+class _Snapshot:
+    """What was first found at each location."""
+
+    preferred: set[str] = field(default_factory=set)
+    downloads: dict[str, Path] = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)
+    stamps: dict[Path, tuple[int, ...]] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    changed: str | None = None
+
+    def note(self, location: str, path: Path, file: IO[bytes]) -> None:
+        status = os.fstat(file.fileno())
+        # A program can restore a file's content and mtime, but not its ctime.
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if self.stamps.setdefault(path, stamp) != stamp:
+            self.changed = location
+
+    def check(self) -> None:
+        if self.changed:
+            raise UserError(
+                f"{self.changed} changed while it was being read. Start again when nothing is "
+                "writing to it."
+            )
+
+
+_current: ContextVar[_Snapshot | None] = ContextVar("snapshot", default=None)
+
+
+@contextmanager
+def snapshot(preferred: Iterable[str] = ()) -> Iterator[None]:
+    """Within this, every reading of a location gives the same bytes, or ends in a `UserError`.
+
+    A file is hashed once and a URL checked once. A download that has one of the `preferred`
+    fingerprints is used with no request at all, which is how a resumed run keeps its data.
+    Inside another snapshot this one is part of it, and also checks for changes as it ends.
+    """
+    state = _current.get() or _Snapshot()
+    state.preferred.update(preferred)
+    token = _current.set(state)
+    try:
+        yield
+    except UserError:
+        state.check()  # The change is the likelier cause.
+        raise
+    finally:
+        _current.reset(token)
+    state.check()
 
 
 def plain_name(location: str) -> PurePosixPath:
@@ -36,10 +88,12 @@ def plain_name(location: str) -> PurePosixPath:
 
 
 def local_file(location: str) -> Path:
-    """Where a file lies on this machine. A URL is downloaded the first time."""
+    """Where a file lies on this machine. A URL is downloaded, unless it has not changed since."""
     if _is_remote(location):
-        entry = cached("downloads", cache_key(location), lambda to: _download(location, to))
-        return entry / "content"
+        state, url = _current.get() or _Snapshot(), set_login_aside(location)
+        if url not in state.downloads:
+            state.downloads[url] = _own_version(url, state.preferred) or download(url)
+        return state.downloads[url]
     path = Path(unquote(urlsplit(location).path) if "://" in location else location).expanduser()
     try:
         path.stat()
@@ -55,6 +109,13 @@ def local_file(location: str) -> Path:
 
 def folder_files(location: str) -> list[str]:
     """The PO and XLIFF files at any depth of a local folder, but for hidden ones and copies."""
+    listings = (_current.get() or _Snapshot()).listings
+    if location not in listings:
+        listings[location] = _listing(location)
+    return listings[location]
+
+
+def _listing(location: str) -> list[str]:
     folder = Path(location).expanduser()
     return sorted(
         str(path)
@@ -65,19 +126,12 @@ def folder_files(location: str) -> list[str]:
     )
 
 
-@contextmanager
-def open_file(location: str) -> Iterator[IO[bytes]]:
-    """A file's bytes, decompressed as its name says. A failure to read is a `UserError`."""
-    path = local_file(location)
-    try:
-        with _COMPRESSIONS.get(_name(location).suffix, open)(path, "rb") as stream:
-            yield stream
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        remedy = f"Delete {path.parent} to fetch it again." if _is_remote(location) else ""
-        raise UserError(
-            f"Cannot read {location}: {getattr(error, 'strerror', None) or error}. "
-            + (remedy or "Check that it is readable, complete, and what its name says.")
-        ) from error
+def open_file(location: str) -> AbstractContextManager[IO[bytes]]:
+    """A file's bytes, decompressed as its name says.
+
+    A failure to read is a `UserError`, and so is a change to the file meanwhile.
+    """
+    return _opened(location, local_file(location), _COMPRESSIONS.get(_name(location).suffix))
 
 
 def fingerprint(location: str) -> str:
@@ -86,22 +140,57 @@ def fingerprint(location: str) -> str:
         folder = Path(location).expanduser()
         listing = [f"{Path(file).relative_to(folder)} {fingerprint(file)}" for file in files]
         return hashlib.sha256(ascii(listing).encode()).hexdigest()
+    known = (_current.get() or _Snapshot()).fingerprints
+    if location not in known:
+        known[location] = _fingerprint(location, local_file(location))
+    return known[location]
 
-    def content_digest() -> str:
-        with open_file(location) as stream:
-            return _digest(stream)
 
-    if _name(location).suffix not in _COMPRESSIONS:
-        return content_digest()
+@contextmanager
+def _opened(
+    location: str, path: Path, decompress: Callable[..., Any] | None
+) -> Iterator[IO[bytes]]:
+    state = _current.get() or _Snapshot()
+    try:
+        with path.open("rb") as file, (decompress or nullcontext)(file) as stream:
+            state.note(location, path, file)
+            state.check()
+            try:
+                yield stream
+            finally:
+                # A reader that stops early is closed silently, so the snapshot must remember.
+                state.note(location, path, file)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        state.check()
+        raise UserError(
+            f"Cannot read {location}: {getattr(error, 'strerror', None) or error}. "
+            "Check that it is readable, complete, and what its name says."
+        ) from error
+    state.check()
+
+
+@snapshot()
+def _fingerprint(location: str, path: Path) -> str:
+    def digest(decompress: Callable[..., Any] | None) -> str:
+        with _opened(location, path, decompress) as stream:
+            return hashlib.file_digest(cast(Any, stream), "sha256").hexdigest()
+
+    suffix = _name(location).suffix
+    if suffix not in _COMPRESSIONS:
+        return digest(None)
     # Decompressing takes many times longer than hashing, so its outcome is remembered.
-    with open_file(location), local_file(location).open("rb") as compressed:
-        key = cache_key(_digest(compressed), _name(location).suffix)
-    entry = cached("digests", key, lambda to: (to / "sha256").write_text(content_digest()))
+    key = cache_key(_DIGEST_VERSION, digest(None), suffix)
+    decompress = _COMPRESSIONS[suffix]
+    entry = cached("digests", key, lambda to: (to / "sha256").write_text(digest(decompress)))
     return (entry / "sha256").read_text()
 
 
-def _digest(stream: IO[bytes]) -> str:
-    return hashlib.file_digest(cast(Any, stream), "sha256").hexdigest()
+def _own_version(url: str, preferred: set[str]) -> Path | None:
+    for path in downloaded_versions(url) if preferred else ():
+        with suppress(UserError):  # A version that cannot be read is not the run's.
+            if _fingerprint(url, path) in preferred:
+                return path
+    return None
 
 
 def _is_remote(location: str) -> bool:
@@ -109,42 +198,5 @@ def _is_remote(location: str) -> bool:
 
 
 def _name(location: str) -> PurePosixPath:
-    path = unquote(urlsplit(location).path) if "://" in location else location
+    path = unquote(urlsplit(without_logins(location)).path) if "://" in location else location
     return PurePosixPath(Path(path).name.lower())
-
-
-def _download(url: str, folder: Path) -> None:
-    logger.info("Downloading %s", url)
-    fetch = _fetch_web if url.startswith(("http://", "https://")) else _fetch_object
-    try:
-        with (folder / "content").open("wb") as file:
-            fetch(url, file)
-    except UserError:
-        raise
-    except Exception as error:  # Each protocol's client has exceptions of its own.
-        raise UserError(
-            f"Cannot download {url}: {type(error).__name__}: {error}. "
-            "Check the address, or download the file yourself and give its path."
-        ) from error
-
-
-def _fetch_web(url: str, file: IO[bytes]) -> None:
-    from urllib.request import urlopen
-
-    from tqdm import tqdm
-
-    with urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
-        size = int(response.headers.get("Content-Length", 0))
-        with tqdm.wrapattr(response, "read", size or None, disable=None, leave=False) as watched:
-            shutil.copyfileobj(watched, file)
-    if file.tell() < size:
-        raise EOFError(f"the connection closed after {file.tell():,} of {size:,} bytes")
-
-
-def _fetch_object(url: str, file: IO[bytes]) -> None:
-    import fsspec
-
-    if url.startswith("s3://"):
-        import_extra("s3fs", "s3", f"Reading {url}")
-    with fsspec.open(url, "rb") as stream:
-        shutil.copyfileobj(stream, file)

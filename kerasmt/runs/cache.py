@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -39,7 +40,7 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     import filelock  # It imports asyncio, which a command that finds its entry can do without.
 
     partial = entry.with_suffix(".partial")
-    try:
+    with writing_to_cache():
         entry.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(entry.with_suffix(".lock")):
             if not _is_whole(entry):
@@ -52,12 +53,19 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
                     partial.rename(entry)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
+    return entry
+
+
+@contextmanager
+def writing_to_cache() -> Iterator[None]:
+    """Turn a failure to write into a message."""
+    try:
+        yield
     except OSError as error:
         raise UserError(
             f"Cannot write to the cache in {cache_folder()}: {error.strerror or error}. "
             "Set KERASMT_CACHE to a folder with room."
         ) from error
-    return entry
 
 
 def _seal(folder: Path) -> None:

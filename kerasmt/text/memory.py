@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Self
 
 from kerasmt.config.data import ReadingConfig
+from kerasmt.data.files import snapshot
 from kerasmt.data.parallel.filtering import Corpus
 from kerasmt.errors import UserError
 
@@ -28,6 +29,7 @@ class Memory:
         }
 
     @classmethod
+    @snapshot()
     def read(cls, files: File | Sequence[File], languages: Sequence[str] = ()) -> Self:
         """Read a corpus, uncleaned. `languages` pick the sides where it names its own."""
         names = tuple(map(str, [files] if isinstance(files, str | PathLike) else files))

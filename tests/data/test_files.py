@@ -1,47 +1,24 @@
 import bz2
 import gzip
-import http.server
 import lzma
+import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import fsspec
 import pytest
 
-from kerasmt.data.files import fingerprint
+from kerasmt.config.data import DataConfig
+from kerasmt.data.files import fingerprint, snapshot
+from kerasmt.data.parallel import prepare as preparing
+from kerasmt.data.readers.aligned import file_lines
 from kerasmt.errors import UserError
 from kerasmt.runs.cache import cached
-from tests.data.samples import PAIRS, read, tsv
+from tests.data.samples import PAIRS, read, tsv, unpack
 
 CONTENT = tsv(PAIRS).encode()
-
-
-@pytest.fixture
-def server():
-    """A web server for one compressed corpus, whose first `broken` answers are cut short."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.startswith("/a.tsv.gz"):
-                return self.send_error(404)
-            server.requests += 1
-            body = gzip.compress(CONTENT)
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            return self.wfile.write(body[:20] if server.requests <= server.broken else body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.broken = 0, 0
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("XZ", lzma)])
@@ -51,21 +28,6 @@ def test_compression_changes_neither_pairs_nor_fingerprint(write, suffix, module
     assert fingerprint(file) == fingerprint(write("b.tsv", CONTENT))
     with pytest.raises(UserError, match="Cannot read"):
         read(write(f"cut.tsv.{suffix}", module.compress(CONTENT)[:-10]))
-
-
-def test_a_url_is_fetched_once(server):
-    for _ in range(2):
-        assert read(f"{server.url}/a.tsv.gz?download=1") == PAIRS
-    assert server.requests == 1
-
-
-def test_a_failed_download_is_not_kept(server):
-    server.broken = 1
-    with pytest.raises(UserError, match="closed after 20 of"):
-        read(f"{server.url}/a.tsv.gz")
-    assert read(f"{server.url}/a.tsv.gz") == PAIRS
-    with pytest.raises(UserError, match=r"missing\.tsv.*404"):
-        read(f"{server.url}/missing.tsv")
 
 
 def test_other_urls(write):
@@ -115,3 +77,47 @@ def test_a_cache_that_cannot_be_written_names_the_variable(write, monkeypatch):
     monkeypatch.setenv("KERASMT_CACHE", write("a-file", ""))
     with pytest.raises(UserError, match="KERASMT_CACHE"):
         cached("kind", "key", lambda folder: None)
+
+
+@pytest.mark.parametrize("stage", ["write_split", "write_store"])
+def test_a_file_that_changes_and_is_restored_leaves_nothing_wrong_in_the_cache(
+    write, monkeypatch, stage
+):
+    rows = [(f"source {n}", f"target {n}") for n in range(60)]
+    source = Path(write("a.en", tsv((row[0],) for row in rows)))
+    files = (str(source), write("a.de", tsv((row[1],) for row in rows)))
+    config = DataConfig(train=files, tokenizer={"vocabulary_size": 300})
+    original, work = source.read_text(), getattr(preparing, stage)
+
+    def meddle(*arguments):
+        before = source.stat()
+        lines = original.splitlines(keepends=True)
+        source.write_text("".join(lines[-1:] + lines[:-1]))
+        os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+        try:
+            work(*arguments)
+        finally:
+            source.write_text(original)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(preparing, stage, meddle)
+        with pytest.raises(UserError, match=r"a\.en changed while it was being read"):
+            preparing.prepare(config)
+    data = preparing.prepare(config)
+    pairs = [data.vocabulary.source.decode(pair) for pair in unpack(data.train_loader(0)(0))]
+    pairs += [pair[:2] for pair in data.valid_pairs]
+    assert sorted(map(tuple, pairs)) == sorted(rows)
+
+
+def test_a_change_during_one_reading_is_refused_even_if_that_stops_early(write):
+    file = write("a.tsv", CONTENT)
+
+    def read_and_change(finish):
+        lines = file_lines(file, "utf-8")
+        next(lines)
+        write("a.tsv", Path(file).read_bytes() + b"more\n")
+        return list(lines) if finish else lines.close()
+
+    for attempt in (lambda: read_and_change(True), snapshot()(lambda: read_and_change(False))):
+        with pytest.raises(UserError, match="changed while it was being read"):
+            attempt()

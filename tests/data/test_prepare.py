@@ -1,8 +1,10 @@
+import io
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
+import sentencepiece
 
 from kerasmt.config.base import validate
 from kerasmt.config.data import DataConfig
@@ -204,3 +206,21 @@ def test_the_demo_is_clean_and_its_unseen_sentences_are_unseen(tmp_path, dump):
         "We hope that the young cat invites the young teacher.",
         "Wir hoffen, dass die junge Katze den jungen Lehrer einlädt.",
     )
+
+
+@pytest.mark.parametrize(("target", "warned"), [("10 m²，ja", True), ("10  m, ja", False)])
+def test_an_own_tokenizer_that_cannot_write_the_targets_gets_a_warning(
+    write, caplog, target, warned
+):
+    rows, model = [*PAIRS, ("Ten metres, yes.", target)], io.BytesIO()
+    sentencepiece.SentencePieceTrainer.Train(
+        sentence_iterator=(text for row in rows for text in row),
+        model_writer=model,
+        model_type="char",
+        character_coverage=1.0,
+        minloglevel=2,
+    )
+    tokenizer = {"files": write("own.model", model.getvalue())}
+    prepare(DataConfig(train=write("a.tsv", tsv(rows)), tokenizer=tokenizer))
+    assert ("can never write: '²' '，'" in caplog.text) == warned
+    assert ("round trip" in caplog.text) == warned

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kerasmt.config.data import ReadingConfig
-from kerasmt.data.files import local_file, plain_name
+from kerasmt.data.files import local_file, plain_name, snapshot
 from kerasmt.data.glossaries.entries import Entry
 from kerasmt.data.glossaries.tbx import read_tbx
 from kerasmt.data.glossaries.term_tables import read_sheets, read_text_table
@@ -14,6 +14,7 @@ from kerasmt.errors import UserError
 __all__ = ["Entry", "read_entries"]
 
 
+@snapshot()
 def read_entries(file: str, languages: Sequence[str] = ()) -> list[Entry]:
     """A glossary's entries, in its own order.
 

@@ -1,14 +1,17 @@
 """A run's vocabulary: learned from a sample of its corpora, or made of the user's own models."""
 
 import logging
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from kerasmt.config.data import DataConfig, TokenizerConfig
 from kerasmt.data.files import open_file
-from kerasmt.data.parallel.splits import Split
+from kerasmt.data.parallel.splits import Split, ValidPair
 from kerasmt.data.tokenization.tokenizer import Tokenizer
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 
@@ -17,6 +20,7 @@ logger = logging.getLogger("kerasmt")
 # The trainer's time and memory grow with its text, and its pieces hardly change beyond this much.
 _SAMPLE_CHARACTERS = 30_000_000
 _SAMPLE_PAIRS = 300_000
+_CHECKED_PAIRS = 50_000
 
 
 def write_tokenizers(folder: Path, split: Split, config: TokenizerConfig) -> None:
@@ -37,6 +41,30 @@ def own_tokenizers(files: Sequence[str], nfc: bool = False) -> Vocabulary:
         with open_file(file) as stream:
             tokenizers.append(Tokenizer.adopt(stream.read(), file))
     return Vocabulary(*tokenizers, nfc=nfc)
+
+
+def check_round_trip(vocabulary: Vocabulary, split: Split, valid: Sequence[ValidPair]) -> None:
+    """Warn if a tokenizer that the user brought changes targets, as one that normalises does."""
+    targets = [pair.target for pair in valid or split.held_out]
+    for corpus, mask in zip(split.corpora, split.masks, strict=True):
+        targets += [pair.target for pair in islice(corpus.chosen(mask), _CHECKED_PAIRS)]
+    targets = [target.strip() for target in targets]
+    if vocabulary.nfc:
+        targets = [unicodedata.normalize("NFC", target) for target in targets]
+    returned = vocabulary.target.decode(vocabulary.target.encode(targets))
+    losses = [Counter(a) - Counter(b) for a, b in zip(targets, returned, strict=True) if a != b]
+    # Nearly every model collapses a run of spaces, which does no harm.
+    losses = [loss for loss in losses if set(loss) - {" "}]
+    if losses:
+        lost = Counter(character for loss in losses for character in loss if character != " ")
+        logger.warning(
+            "Your tokenizer changes %s of %s targets in a round trip, so the model can never "
+            "write: %s. Leave out --tokenizer.files, or train the SentencePiece model with "
+            "normalization_rule_name=identity and byte_fallback.",
+            f"{len(losses):,}",
+            f"{len(targets):,}",
+            " ".join(repr(character) for character, _ in lost.most_common(10)),
+        )
 
 
 def describe(bare: Vocabulary, split: Split, config: DataConfig) -> Vocabulary:

@@ -90,7 +90,7 @@ def fair_lengths(texts: Sequence[str]) -> np.ndarray:
 
 def _is_name(text: str, length: int, most_words: int) -> bool:
     """Whether a text is short and no sentence, so that a translator may well leave it as it is."""
-    words = sum(any(map(str.isalpha, word)) for word in text.split())
+    words = sum(sum(map(str.isalpha, word)) > 1 for word in text.split())  # %s is none.
     short = words <= most_words and length <= _LETTERS_A_WORD * most_words
     return short and not text.endswith(tuple(".!?。！？"))
 

@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from kerasmt.config.data import FilteringConfig, ReadingConfig
+from kerasmt.data.files import snapshot
 from kerasmt.data.languages import subtags
 from kerasmt.data.parallel.checks import observe
 from kerasmt.data.parallel.cleaning import Verdict, blocks, judge
@@ -65,6 +66,7 @@ class Corpus:
             )
         return self
 
+    @snapshot()
     def all_pairs(self) -> list[Pair]:
         """Every pair, uncleaned. A corpus with none is refused."""
         pairs = list(read_pairs(self.files, self.options))

@@ -5,16 +5,19 @@ the files.
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from itertools import combinations, groupby
+from pathlib import Path
 
 import numpy as np
 
 from kerasmt.config.data import DataConfig, FilteringConfig, ReadingConfig
 from kerasmt.data.batching import mixing
 from kerasmt.data.batching.loader import SequenceLoader, StoreLoader
-from kerasmt.data.files import fingerprint
+from kerasmt.data.files import fingerprint, snapshot
 from kerasmt.data.languages import opposite
 from kerasmt.data.parallel import build_vocabulary, overview
 from kerasmt.data.parallel.encoding import Store, write_store
@@ -101,6 +104,7 @@ def fingerprints(config: DataConfig) -> dict[str, str]:
     }
 
 
+@snapshot()
 def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> PreparedData:
     """Make a run's data ready, with the given vocabulary or a new one. Warnings are logged."""
     settings = config.training_corpora()
@@ -116,12 +120,14 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
     valid = _read_valid(config, corpora)
 
     key = _split_key(config, corpora, valid)
-    folder = cached("selections", key, lambda to: write_split(to, corpora, valid, config))
+    folder = _cached("selections", key, lambda to: write_split(to, corpora, valid, config))
     split = Split.load(folder, corpora)
     if vocabulary is None:
         vocabulary = build_vocabulary.describe(bare or _learned(key, split, config), split, config)
     else:
         vocabulary = build_vocabulary.carry_over(vocabulary, split, config)
+    if bare is not None:
+        build_vocabulary.check_round_trip(vocabulary, split, valid)
     store = _encoded(key, split, vocabulary, config)
 
     reports = split.reports
@@ -138,6 +144,11 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
     data = PreparedData(config, vocabulary, valid_pairs, Report(reports, lines), store, quotas)
     _warn(data)
     return data
+
+
+def _cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
+    """An entry, which is kept only if the files that `build` read are those that were hashed."""
+    return cached(kind, key, snapshot()(build))
 
 
 def _read_valid(config: DataConfig, corpora: list[Corpus]) -> list[ValidPair]:
@@ -174,15 +185,14 @@ def _split_key(config: DataConfig, corpora: list[Corpus], valid: list[ValidPair]
 def _learned(split_key: str, split: Split, config: DataConfig) -> Vocabulary:
     settings = config.tokenizer
     key = cache_key(split_key, settings.model_dump(), version("sentencepiece"))
-    return Vocabulary.load(
-        cached("tokenizers", key, lambda to: build_vocabulary.write_tokenizers(to, split, settings))
-    )
+    build = partial(build_vocabulary.write_tokenizers, split=split, config=settings)
+    return Vocabulary.load(_cached("tokenizers", key, build))
 
 
 def _encoded(split_key: str, split: Split, vocabulary: Vocabulary, config: DataConfig) -> Store:
     """The store, with its over-long pairs added to the split's reports."""
     tags = [corpus.tag for corpus in config.training_corpora()]
-    folder = cached(
+    folder = _cached(
         "stores",
         cache_key(split_key, vocabulary.fingerprint()),
         lambda to: write_store(to, split, tags, vocabulary, config.max_length),

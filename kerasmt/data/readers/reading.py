@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kerasmt.config.data import ReadingConfig
+from kerasmt.config.logins import set_login_aside
 from kerasmt.data.lines import BYTE_ORDER_MARK, LONGEST_LINE, too_long
 from kerasmt.errors import UserError
 
@@ -39,6 +40,9 @@ class Reading:
     doubts: list[str] = field(default_factory=list)
     _skipped: Counter[str] = field(default_factory=Counter)
     _skipped_lines: dict[str, list[int]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.files = tuple(map(set_login_aside, self.files))
 
     @property
     def name(self) -> str:

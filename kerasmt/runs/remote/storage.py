@@ -1,22 +1,28 @@
 """A folder on any fsspec file system, whose files appear whole or not at all."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Self
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from kerasmt.errors import UserError, import_extra
+from kerasmt.config.logins import set_login_aside, with_login
+from kerasmt.errors import UserError, import_extra, without_logins
 from kerasmt.runs.folder import PARTIAL, flush_to_disk, replacing
 
 # These publish an object only when it is complete, and have no folders to make. Making one
 # there would create a mistyped bucket.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az"}
 _VERSION_FIELDS = ("ETag", "etag", "mtime", "LastModified")
+# How S3-compatible stores refuse the trailing checksums that botocore has sent since 1.36.
+_CHECKSUM_REFUSAL = re.compile(
+    r"(?i)checksum|aws-chunked|trailer|ContentSHA256|content-sha256|MissingContentLength|BadDigest"
+    r"|InvalidDigest|NotImplemented|Not Implemented|SignatureDoesNotMatch.*(?:PutObject|UploadPart)"
+)
 _COMPARED_BYTES = 256 * 1024
 
 
@@ -26,6 +32,12 @@ class RemoteFile:
     version: str | None
     """Changes when the content does; None if the file system does not tell."""
 
+    @classmethod
+    def of(cls, details: Mapping[str, Any]) -> Self:
+        """From what fsspec's `info` gives."""
+        versions = [str(details[field]) for field in _VERSION_FIELDS if field in details]
+        return cls(details["size"], " ".join(versions) or None)
+
 
 Listing = dict[str, RemoteFile]
 """Files by their names, which are relative to the folder and use `/`."""
@@ -33,12 +45,11 @@ Listing = dict[str, RemoteFile]
 
 class RemoteFolder:
     def __init__(self, url: str) -> None:
-        self.label = re.sub(r"://[^/]*:[^/]*@", "://", url.rstrip("/"))
+        self.label = set_login_aside(url).rstrip("/")
         """The URL for messages, without a password."""
-        protocol = fsspec.utils.get_protocol(url)
-        self._is_object_store = protocol in _OBJECT_STORES
+        self._is_object_store = fsspec.utils.get_protocol(url) in _OBJECT_STORES
         try:
-            self._files, root = _connect(url, protocol)
+            self._files, root = connect(url)
         except (ImportError, ValueError, OSError) as error:
             raise UserError(f"Cannot open {self.label}: {error}") from error
         self._root = root.rstrip("/")
@@ -55,8 +66,7 @@ class RemoteFolder:
             # An object's key can be any text, but a name will become a local path.
             is_inside = name != path and not {"", ".", ".."} & set(re.split(r"[/\\]", name))
             if is_inside:
-                versions = [str(details[field]) for field in _VERSION_FIELDS if field in details]
-                listing[name] = RemoteFile(details["size"], " ".join(versions) or None)
+                listing[name] = RemoteFile.of(details)
         return listing
 
     def read(self, name: str) -> bytes:
@@ -108,11 +118,7 @@ class RemoteFolder:
     def _remedy(self, error: Exception) -> str:
         if self.local_path:
             return "Check that the drive is mounted, has room and can be written to."
-        if isinstance(error, FileNotFoundError):
-            return "Check the address; a bucket must be created beforehand."
-        if isinstance(error, PermissionError) or "credential" in str(error).lower():
-            return "Check your credentials (for S3: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)."
-        return "Check the address and the network (for an S3-compatible store: AWS_ENDPOINT_URL)."
+        return remedy(error)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
@@ -134,19 +140,55 @@ class RemoteFolder:
 
 
 def describe(error: BaseException) -> str:
-    return str(error).rstrip(".") or type(error).__name__
+    """A storage client's error in words, with a remedy where none of the usual ones would help."""
+    words = without_logins(str(error)).rstrip(".") or type(error).__name__
+    # s3fs keeps S3's own code for the error only in the cause.
+    if _CHECKSUM_REFUSAL.search(f"{error} {error.__cause__}"):
+        words += (
+            ". If this store rejects S3's newer checksums, set AWS_REQUEST_CHECKSUM_CALCULATION="
+            "when_required and AWS_RESPONSE_CHECKSUM_VALIDATION=when_required"
+        )
+    return words
 
 
-def _connect(url: str, protocol: str) -> tuple[Any, str]:
+def remedy(error: Exception) -> str:
+    """What to check after a remote store's error."""
+    if isinstance(error, FileNotFoundError):
+        return "Check the address; a bucket must be created beforehand."
+    if isinstance(error, PermissionError) or "credential" in str(error).lower():
+        return "Check your credentials (for S3: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)."
+    return "Check the address and the network (for an S3-compatible store: AWS_ENDPOINT_URL)."
+
+
+def connect(url: str) -> tuple[Any, str]:
+    """The fsspec file system for a URL, and the path in it."""
+    protocol = fsspec.utils.get_protocol(url)
     # Another process changes the folder, so neither clients nor listings may be cached.
     options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
     if protocol not in ("s3", "s3a"):
-        return fsspec.url_to_fs(url, **options)
+        return fsspec.url_to_fs(with_login(url), **options)
     import_extra("s3fs", "s3", "An s3:// address")
     # s3fs and botocore each try five times, one inside the other. That hides a wrong address
     # for minutes, and the mirror has a patient retry of its own.
-    configured = fsspec.config.conf.get(protocol, {}).get("config_kwargs", {})
-    options["config_kwargs"] = {"retries": {"total_max_attempts": 2}, **configured}
+    configured = fsspec.config.conf.get(protocol, {})
+    retries = {"retries": {"total_max_attempts": 2}}
+    options["config_kwargs"] = retries | configured.get("config_kwargs", {})
+    if not _has_s3_credentials(configured):
+        options["anon"] = True  # A public bucket needs none.
     files, root = fsspec.url_to_fs(url, **options)
     files.retries = 2
     return files, root
+
+
+def _has_s3_credentials(configured: Mapping[str, Any]) -> bool:
+    """Whether fsspec's settings or any of AWS's usual places have some."""
+    import botocore.exceptions
+    import botocore.session
+
+    given = {*configured, *configured.get("client_kwargs", {})}
+    if given & {"anon", "key", "username", "profile", "session", "aws_access_key_id"}:
+        return True
+    try:
+        return botocore.session.get_session().get_credentials() is not None
+    except botocore.exceptions.BotoCoreError:
+        return True  # They are faulty, and the first request will say how.

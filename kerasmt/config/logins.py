@@ -1,0 +1,22 @@
+"""A URL's `user:password@` is set aside on its way in, so that nothing can show or store it."""
+
+from kerasmt.errors import without_logins
+
+# In these the part before the @ is a container's name.
+_NO_LOGIN = ("abfs://", "abfss://", "az://", "wasb://", "wasbs://")
+_given: dict[str, str] = {}
+
+
+def set_login_aside(location: str) -> str:
+    """The location without its login, which this process remembers."""
+    bare = location if location.startswith(_NO_LOGIN) else without_logins(location)
+    if bare != location:
+        _given[bare.rstrip("/")] = location.rstrip("/")
+    return bare
+
+
+def with_login(location: str) -> str:
+    """The location with the login that was given for it, or for a folder above it."""
+    known = [bare for bare in _given if f"{location}/".startswith(f"{bare}/")]
+    nearest = max(known, key=len, default="")
+    return _given.get(nearest, "") + location.removeprefix(nearest)
