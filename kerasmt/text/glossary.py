@@ -89,7 +89,7 @@ class Glossary:
         self._reach: dict[str, int] = {}
         for term in terms:
             key = _key(term.source)
-            if (first := _UNIT.match(key)) and _key(term.target):
+            if (first := _UNIT.match(key)) and term.target.strip():
                 self._terms.setdefault(key, []).append(term)
                 self._reach[first[0]] = max(len(key), self._reach.get(first[0], 0))
 
@@ -135,6 +135,8 @@ class Glossary:
 
 def _term(source: str, targets: dict[str, Status]) -> Term | None:
     """The term with its best translation first, or None if all are deprecated."""
+    if len(targets) == 1 and Status.DEPRECATED not in targets.values():
+        return Term(source, next(iter(targets)))
     ranked = sorted(targets, key=targets.__getitem__)
     allowed = [target for target in ranked if targets[target] != Status.DEPRECATED]
     if not allowed:

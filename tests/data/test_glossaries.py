@@ -48,6 +48,7 @@ def terms_of(file, languages=EN_DE):
         ("g.csv", table("Begriff;Übersetzung;Kommentar\n", "{};{}")),
         ("g.tsv", "en\tde\nGeneral\nnode\tKnoten\tnoun\nopen\t\nen\tde\n" + tsv(ROWS[1:])),
         ("g.csv", "en,de,DNT\nnode,Knoten,no\nscene tree,Szenenbaum,\nGodot,,yes\n"),
+        ("g.csv", 'node,Knoten\n"scene\n  tree",Szenenbaum\nGodot,Godot\n'),
         ("g.tsv", tsv([*ROWS[:2], ("Godot", "[do not translate]")])),
     ],
 )

@@ -204,6 +204,12 @@ def test_a_shifted_corpus_is_called_misaligned(write, report, caplog, count, los
     assert abs(int(caplog.text.split("from about line ")[1].split(":")[0]) - lost) <= 64
 
 
+def test_a_shift_shows_in_a_corpus_that_is_sorted_by_length(write, report):
+    ends = random.Random(0).choices("..?", k=100)
+    rows = [(f"Line {n:03}{ends[n]}", f"Zeile {n:03}{ends[n - 1]}") for n in range(100)]
+    assert "misaligned" in report(write("a.tsv", tsv(rows)))
+
+
 @pytest.mark.parametrize("name", ["1.10", "2026-02-30", "2026-02-03", "007", "1e3", "1_000"])
 def test_a_recipes_name_stays_as_written(tmp_path, name):
     rest = "\nclip_norm: 1.50\noptimizer: {learning_rate: 1e-4}"

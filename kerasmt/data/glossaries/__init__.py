@@ -1,5 +1,7 @@
 """Pairs of terms from a glossary in any supported format."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from kerasmt.config.data import ReadingConfig
@@ -13,6 +15,8 @@ from kerasmt.errors import UserError
 
 __all__ = ["Entry", "read_entries"]
 
+_BREAKS = re.compile(r"[ \t\r\n]+")
+
 
 @snapshot()
 def read_entries(file: str, languages: Sequence[str] = ()) -> list[Entry]:
@@ -25,7 +29,7 @@ def read_entries(file: str, languages: Sequence[str] = ()) -> list[Entry]:
     options = ReadingConfig(languages=tuple(languages), skip_bad_rows=True)
     reading = Reading((file,), options)
     try:
-        entries = list(_entries(reading))
+        entries = [Entry(_tidy(s), _tidy(t), status) for s, t, status in _entries(reading)]
     except UserError as error:
         raise UserError(f"{error} (A glossary has no reading options of its own.)") from None
     if not entries:
@@ -33,6 +37,11 @@ def read_entries(file: str, languages: Sequence[str] = ()) -> list[Entry]:
         raise UserError(" ".join([f"{file} holds no terms.", *reading.warnings(), advice]))
     log_notes(reading)
     return entries
+
+
+def _tidy(term: str) -> str:
+    """A term on one line and in composed form, since it will be written into translations."""
+    return unicodedata.normalize("NFC", _BREAKS.sub(" ", term))
 
 
 def _entries(reading: Reading) -> Iterator[Entry]:

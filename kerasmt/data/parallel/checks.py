@@ -17,7 +17,8 @@ _ENTITY = re.compile(r"&#?\w{1,31};")
 _DIGITS = re.compile(r"\d+")
 # Alignment is judged in stretches of this many pairs, or in a whole corpus of at least the fewest.
 _STRETCH, _FEWEST, _FARTHEST_SHIFT = 64, 20, 3
-# Correlations of the two sides' lengths: what translations reach, and what chance stays below.
+_FEWEST_CHANGES = 4
+# Correlations of the two sides' traits: what translations reach, and what chance stays below.
 _RELATED, _UNRELATED = 0.65, 0.4
 
 
@@ -64,24 +65,35 @@ def _numbers_differ(source: str, target: str) -> bool:
 
 
 def _misaligned(sources: Sequence[str], targets: Sequence[str]) -> list[int]:
-    """The stretches in which each source's length goes with a neighbour's target, not its own."""
+    """The stretches in which each source goes with a neighbour's target, and not with its own."""
     if len(sources) < _FEWEST:
         return []
     size = min(_STRETCH, len(sources))
     starts = np.minimum(np.arange(0, len(sources), size), len(sources) - size)
-    rows = starts[:, None] + np.arange(size)  # [stretches, size]
-    first, second = (np.log1p(fair_lengths(side))[rows] for side in (sources, targets))
+    rows = starts[:, None] + np.arange(size)
+    first, second = (_traits(side)[:, rows] for side in (sources, targets))  # [2, stretches, size]
     shifted = [
-        _correlations(one[:, shift:], other[:, :-shift])
+        _correlations(one[..., shift:], other[..., :-shift])
         for shift in range(1, _FARTHEST_SHIFT + 1)
         for one, other in ((first, second), (second, first))
     ]
     wrong = (np.max(shifted, axis=0) > _RELATED) & (_correlations(first, second) < _UNRELATED)
-    return sorted(set(rows[wrong].ravel().tolist()))
+    # One or two questions could fall on neighbouring lines by chance.
+    wrong &= np.count_nonzero(first, axis=-1) > _FEWEST_CHANGES
+    return sorted(set(rows[wrong.any(axis=0)].ravel().tolist()))
+
+
+def _traits(texts: Sequence[str]) -> np.ndarray:
+    """What translation keeps, [2, texts]: the length, and where questions begin and end.
+
+    The second still tells in a corpus that is sorted by length.
+    """
+    questions = np.array([text.endswith(("?", "？", "؟")) for text in texts], np.int8)
+    return np.stack([np.log1p(fair_lengths(texts)), np.diff(questions, prepend=questions[0])])
 
 
 def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Pearson's r of each row, for two arrays [rows, values]. It is 0 for a constant row."""
-    first, second = (one - one.mean(axis=1, keepdims=True) for one in (first, second))
-    spread = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    return (first * second).sum(axis=1) / (spread + 1e-9)
+    """Pearson's r along the last axis. It is 0 where either is constant."""
+    first, second = (one - one.mean(axis=-1, keepdims=True) for one in (first, second))
+    spread = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    return (first * second).sum(axis=-1) / (spread + 1e-9)
