@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
-from kerasmt.errors import Interrupted, TrainingError, UserError
+from kerasmt.errors import Interrupted, TrainingError, UserError, without_logins
 from kerasmt.reporting.console.terminal import show_messages
 
 logger = logging.getLogger("kerasmt")
@@ -20,6 +20,7 @@ def run_command(main: Callable[[Sequence[str]], None], arguments: Sequence[str])
     quieten_tensorflow()
     show_messages()
     signal.signal(signal.SIGTERM, _interrupt)
+    sys.argv = list(map(without_logins, sys.argv))  # Trackers record the command line.
     sys.exit(_status_of(main, arguments))
 
 

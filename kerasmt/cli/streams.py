@@ -6,12 +6,12 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from kerasmt.data.files import local_file
 from kerasmt.data.lines import read_lines
 from kerasmt.data.readers.aligned import file_lines
 from kerasmt.reporting.console.terminal import on_terminal
@@ -34,8 +34,9 @@ def input_lines(file: str, encoding: str) -> Iterator[str]:
     path = Path(file)
     if "://" not in file and (path.is_fifo() or path.is_char_device()):
         return _stream_lines(file, file, encoding)
-    local_file(file)  # Refuses a missing file before the model loads.
-    return file_lines(file, encoding)
+    lines = file_lines(file, encoding)
+    # Reading the first line now refuses a missing file before the model loads.
+    return chain(list(islice(lines, 1)), lines)
 
 
 def _stream_lines(file: int | str, name: str, encoding: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from kerasmt.config.base import Settings, flag, merge
-from kerasmt.config.data import DataConfig
+from kerasmt.config.data import DataConfig, File
 from kerasmt.config.decoding import DecodingConfig, ModelClass
 from kerasmt.config.model import ModelConfig
 from kerasmt.config.presets import DEMO, PRESETS
@@ -15,7 +15,7 @@ from kerasmt.config.training import OptimizerConfig, ScheduleConfig, TrainerConf
 
 LIMITS = ("max_steps", "max_epochs")
 Location = Annotated[
-    str, BeforeValidator(lambda value: str(value) if hasattr(value, "__fspath__") else value)
+    File, BeforeValidator(lambda value: str(value) if hasattr(value, "__fspath__") else value)
 ]
 Names = Annotated[
     tuple[str, ...],

@@ -6,7 +6,7 @@ import functools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from kerasmt.config.base import merge, validate
 from kerasmt.config.run import TrainConfig
@@ -37,6 +37,10 @@ class Coordinator:
     def on_chief(self, work: Callable[..., Result], *arguments: Any) -> Result | None:
         """The result of `work`, or None on the other hosts, which wait and share any failure."""
         return work(*arguments)
+
+    def from_chief(self, work: Callable[[], Result]) -> Result:
+        """The JSON-safe result of the chief's `work`, on every host."""
+        return work()
 
     def prepare(self, make_task: Callable[..., Any], saved: Path | None, start: Path | None) -> Any:
         """The task, with the chief's tokenizer on every host."""
@@ -73,6 +77,9 @@ class ClusterCoordinator(Coordinator):
         results: list[Result] = []
         self._replicas.from_chief(lambda: results.append(work(*arguments)))
         return results[0] if results else None
+
+    def from_chief(self, work: Callable[[], Result]) -> Result:
+        return cast(Result, self._replicas.from_chief(work))
 
     def prepare(self, make_task: Callable[..., Any], saved: Path | None, start: Path | None) -> Any:
         tasks = []

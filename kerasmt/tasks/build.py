@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kerasmt.config.run import TrainConfig
+from kerasmt.data.files import snapshot
 from kerasmt.distributed.coordinator import find_coordinator
 from kerasmt.errors import require_extra
 from kerasmt.runs.directory import RunDirectory
@@ -38,9 +39,11 @@ class _Origin(NamedTuple):
 def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
     """`Trainer`'s arguments for resolved settings. The run's folder is locked within the block."""
     started, coordinator = time.monotonic(), find_coordinator(config)
-    config = coordinator.agree(input_fingerprints)
     directory = RunDirectory.of(config)
     with contextlib.ExitStack() as stack:
+        # What is hashed is what is read, and a resumed run gets its own version of a download.
+        stack.enter_context(snapshot(coordinator.from_chief(lambda: _own_data(directory))))
+        config = coordinator.agree(input_fingerprints)
         coordinator.on_chief(stack.enter_context, directory.held())
         origin = coordinator.on_chief(_check, config, directory.folder)
         record, stored, saved, start = origin or _Origin(RunRecord(config, {}))
@@ -73,6 +76,11 @@ def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
             "strategy": strategy,
             "context": RunContext(directory, record, description, task.save_model, started),
         }
+
+
+def _own_data(directory: RunDirectory) -> list[str]:
+    stored = directory.stored_record()
+    return list(stored.fingerprints.values()) if stored else []
 
 
 def _check(config: TrainConfig, folder: RunFolder) -> _Origin:

@@ -4,7 +4,9 @@ import base64
 import gzip
 import hashlib
 import http.server
+import shutil
 import threading
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -15,7 +17,7 @@ from kerasmt.data import downloads
 from kerasmt.data.files import fingerprint, snapshot
 from kerasmt.data.parallel.prepare import prepare
 from kerasmt.errors import UserError
-from kerasmt.runs.cache import cache_key, cached
+from kerasmt.runs.cache import cache_folder, cache_key, cached
 from kerasmt.runs.remote.storage import RemoteFolder
 from tests.data.samples import PAIRS, read, tsv
 from tests.runs.conftest import s3, s3_server  # noqa: F401
@@ -96,6 +98,20 @@ def test_a_download_of_an_earlier_release_serves_only_its_own_run(site):
     assert read(site.url) == PAIRS
     with snapshot([hashlib.sha256(NEW).hexdigest()]):
         assert read(site.url) == PAIRS[::-1]
+
+
+@pytest.mark.slow
+def test_a_stored_run_resumes_on_its_own_download(site, tmp_path):
+    from kerasmt import Trainer
+
+    place = shutil.copytree(Path(__file__).parents[1] / "stored" / "format-1", tmp_path / "moved")
+    cached("downloads", cache_key(site.url), lambda to: shutil.copy(place / "pairs.tsv", to))
+    settings = {"train": site.url, "checkpoint_dir": place, "log_dir": place, "name": "run"}
+    config = Trainer.from_config(place / "run" / "config.yaml", **settings).config
+    assert (config.reader_version, config.clean.short_copies, site.paths) == (1, 0, [])
+    shutil.rmtree(cache_folder() / "downloads")
+    with pytest.raises(UserError, match="the train data is not the same"):
+        Trainer.from_config(place / "run" / "config.yaml", **settings)
 
 
 def test_a_login_page_is_refused_and_not_kept(site):
