@@ -13,7 +13,7 @@ from kerasmt.data.tokenization.tokens import BEGIN, END, UNKNOWN
 from kerasmt.errors import UserError
 from kerasmt.models.positions import ROTARY_BASE
 from kerasmt.models.stack import Stack
-from kerasmt.models.sublayers import NORM_EPSILON, CrossAttention, FeedForward, SelfAttention
+from kerasmt.models.sublayers import CrossAttention, FeedForward, SelfAttention
 from kerasmt.models.transformer import Transformer
 
 _ACTIVATIONS = {
@@ -55,7 +55,7 @@ def save_weights(
     spec = specs.TransformerSpec(encoder, decoder)
     spec.register_source_vocabulary(list(source_pieces))
     spec.register_target_vocabulary(list(target_pieces))
-    spec.config.layer_norm_epsilon = NORM_EPSILON
+    spec.config.layer_norm_epsilon = config.norm_epsilon
     spec.config.unk_token = target_pieces[UNKNOWN]
     spec.config.bos_token = spec.config.decoder_start_token = target_pieces[BEGIN]
     spec.config.eos_token = target_pieces[END]

@@ -39,10 +39,18 @@ class GPT(keras.Model):
         if self.built:
             return
         config, dtype = self.config, self.dtype_policy
-        names = (
-            ["embedding", "output_embedding"] if config.tie_embeddings == "none" else ["embedding"]
-        )
-        tables = [TokenEmbedding(config, self.vocabulary_size, name=n, dtype=dtype) for n in names]
+        tied = config.tie_embeddings in ("all", "target")
+        names = ["embedding"] if tied else ["embedding", "output_embedding"]
+        tables = [
+            TokenEmbedding(
+                config,
+                self.vocabulary_size,
+                config.logit_bias and n == names[-1],
+                name=n,
+                dtype=dtype,
+            )
+            for n in names
+        ]
         self.embedding, self.output_embedding = tables[0], tables[-1]
         self.decoder = Stack(config, config.decoder_layers, name="decoder", dtype=dtype)
         for part in (*tables, self.decoder):
@@ -52,6 +60,11 @@ class GPT(keras.Model):
     def output_matrix(self) -> keras.Variable:
         """[vocabulary, width]. The logits are the hidden states times its transpose."""
         return self.output_embedding.matrix
+
+    @property
+    def output_bias(self) -> keras.Variable | None:
+        """[vocabulary], which is added to the logits. Only `logit_bias` gives one."""
+        return self.output_embedding.bias
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         return self.output_embedding.logits(self.hidden_states(inputs, training=training))

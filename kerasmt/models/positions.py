@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from kerasmt.config.model import ModelConfig
+
 ROTARY_BASE = 10_000.0
 
 # Finite, so that a query with nothing to see still has a finite softmax and gradient.
@@ -36,16 +38,44 @@ def attention_bias(mask: tf.Tensor) -> tf.Tensor:
     return tf.expand_dims(tf.where(mask, 0.0, _HIDDEN), 1)
 
 
-def sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
+def sinusoids(positions: tf.Tensor, config: ModelConfig) -> tf.Tensor:
     """Sinusoidal encodings in float32: [rows, length] to [rows, length, width].
 
-    The layout is the one built into CTranslate2, so an export needs no table and has no length
-    limit: all sines and then all cosines, with the first token at time 1.
+    All sines come first, and then all cosines. The defaults are those built into CTranslate2, so
+    an export needs no table and has no length limit.
     """
-    half = width // 2
-    frequencies = np.exp(-math.log(10_000) * np.arange(half) / max(half - 1, 1))
-    angles = tf.cast(positions + 1, tf.float32)[..., None] * frequencies.astype("float32")
+    half = config.width // 2
+    steps = half if config.positions == "marian" else max(half - 1, 1)
+    frequencies = np.exp(-math.log(10_000) * np.arange(half) / steps).astype("float32")
+    angles = tf.cast(positions + config.first_position, tf.float32)[..., None] * frequencies
     return tf.concat([tf.sin(angles), tf.cos(angles)], axis=-1)
+
+
+def distances(visible: tf.Tensor, cached: bool) -> tf.Tensor:
+    """How far each key lies before each query: [rows or 1, queries, keys].
+
+    Sequences are contiguous, so in a packed row this is the difference of the indices. A cache
+    holds the slots of several hypotheses, and there it is the number of visible keys that follow.
+    """
+    if cached:
+        return tf.cumsum(tf.cast(visible, tf.int32), axis=-1, exclusive=True, reverse=True)
+    index = tf.range(tf.shape(visible)[-1])
+    return (index[:, None] - index[None, :])[None]
+
+
+def relative_buckets(distance: tf.Tensor, config: ModelConfig, causal: bool) -> tf.Tensor:
+    """T5's bucket for each distance. Near ones have their own, and far ones share wider and wider.
+
+    An encoder gives the second half of its buckets to the keys that lie after the query.
+    """
+    count, limit = config.relative_buckets // (1 if causal else 2), config.relative_distance
+    exact, signed = count // 2, np.arange(-limit, limit + 1)
+    length = np.maximum(signed, 0) if causal else np.abs(signed)
+    # Published models were trained with float32's rounding at the buckets' edges.
+    share = np.log(np.maximum(length, 1).astype("float32") / exact) / math.log(limit / exact)
+    far = np.minimum(exact + (share * (count - exact)).astype(int), count - 1)
+    table = np.where(length < exact, length, far) + (0 if causal else count) * (signed < 0)
+    return tf.gather(table.astype("int32"), tf.clip_by_value(distance, -limit, limit) + limit)
 
 
 class Rotation(NamedTuple):

@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from kerasmt.config.model import ModelConfig
-from kerasmt.models.positions import Rotation, attention_bias, sinusoids
+from kerasmt.models.positions import (
+    Rotation,
+    attention_bias,
+    distances,
+    relative_buckets,
+    sinusoids,
+)
 from kerasmt.models.sublayers import KeysAndValues, Part, Sublayers
 
 Cache = tuple[KeysAndValues, ...]
@@ -80,6 +86,12 @@ class Stack(Part):
         ]
         if self.config.norm == "pre":
             self.norm = self.make_norm("norm", self.config.width)
+        if self.config.positions == "relative":
+            # The name makes optimizers treat it as an embedding, not as a projection.
+            shape = (self.config.relative_buckets, self.config.heads)
+            self.position_embedding = self.add_weight(
+                name="position_embedding", shape=shape, initializer="zeros", autocast=False
+            )
 
     def read(self, encoded: tf.Tensor) -> Cache:
         """The memory: each layer's keys and values of an encoder's output."""
@@ -111,12 +123,13 @@ class Stack(Part):
             memory: the result of `read`.
             memory_visible: [rows, length or 1, source length].
         """
-        rotation = None
+        rotation, bias = None, attention_bias(visible)
         if self.config.positions == "rotary":
             rotation = Rotation.at(positions, self.config.head_width, self.compute_dtype)
+        elif self.config.positions == "relative":
+            bias += self._relative_bias(distances(visible, cached=bool(cache)))
         else:
-            embedded += tf.cast(sinusoids(positions, self.config.width), self.compute_dtype)
-        bias = attention_bias(visible)
+            embedded += tf.cast(sinusoids(positions, self.config), self.compute_dtype)
         memory_bias = None if memory_visible is None else attention_bias(memory_visible)
 
         states = self.dropout(tf.reshape(embedded, [-1, self.config.width]), training=training)
@@ -135,5 +148,13 @@ class Stack(Part):
             all_weights += [] if weights is None else [weights]
         if self.config.norm == "pre":
             states = self.norm(states)
+        if self.config.scale_output and self.has_memory:
+            states *= self.config.width**-0.5
         states = tf.ensure_shape(tf.reshape(states, tf.shape(embedded)), embedded.shape)
         return StackOutput(states, tuple(contexts), tuple(all_weights))
+
+    def _relative_bias(self, distance: tf.Tensor) -> tf.Tensor:
+        """The term that all layers share: [rows, queries, keys] to [rows, heads, queries, keys]."""
+        buckets = relative_buckets(distance, self.config, causal=self.has_memory)
+        biases = tf.gather(tf.convert_to_tensor(self.position_embedding), buckets)
+        return tf.transpose(biases, [0, 3, 1, 2])

@@ -5,6 +5,7 @@ its gradient is one plain matrix product. Only attention needs the rows, and it 
 its bias.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import keras
@@ -14,7 +15,7 @@ from kerasmt.config.model import ModelConfig
 from kerasmt.models.dropout import HashedDropout
 from kerasmt.models.positions import Rotation
 
-NORM_EPSILON = 1e-6
+_ACTIVATIONS = {"gelu_tanh": functools.partial(keras.activations.gelu, approximate=True)}
 
 
 class KeysAndValues(NamedTuple):
@@ -41,14 +42,17 @@ class Part(keras.layers.Layer):
         return part
 
     def make_dense(self, name: str, inputs: int, outputs: int) -> keras.layers.Dense:
-        dense = keras.layers.Dense(outputs, use_bias=False, name=name, dtype=self.dtype_policy)
+        dense = keras.layers.Dense(
+            outputs, use_bias=self.config.biases, name=name, dtype=self.dtype_policy
+        )
         dense.build((None, inputs))
         return dense
 
-    def make_norm(self, name: str, width: int) -> keras.layers.RMSNormalization:
+    def make_norm(self, name: str, width: int) -> keras.layers.Layer:
         """A norm that computes in float32 and returns its input's type."""
-        norm = keras.layers.RMSNormalization(
-            epsilon=NORM_EPSILON, name=name, dtype=self.dtype_policy, autocast=False
+        is_rms = self.config.norm_kind == "rms"
+        norm = (keras.layers.RMSNormalization if is_rms else keras.layers.LayerNormalization)(
+            epsilon=self.config.norm_epsilon, name=name, dtype=self.dtype_policy, autocast=False
         )
         norm.build((None, width))
         return norm
@@ -71,11 +75,13 @@ class _Residual(Part):
 
 
 class FeedForward(_Residual):
-    """Two projections with an activation between them."""
+    """Two projections with an activation between them, or with a gate that has the activation."""
 
     def build(self, input_shape: Any = None) -> None:
         self._build_residual()
         self.inner = self.make_dense("inner", self.config.width, self.config.feed_forward)
+        if self.config.gated:
+            self.gate = self.make_dense("gate", self.config.width, self.config.feed_forward)
         self.outer = self.make_dense("outer", self.config.feed_forward, self.config.width)
 
     def call(self, states: tf.Tensor, training: bool | None = None) -> tf.Tensor:
@@ -83,20 +89,27 @@ class FeedForward(_Residual):
 
     def transform(self, states: tf.Tensor) -> tf.Tensor:
         """The update that is added to the states: [tokens, width] to [tokens, width]."""
-        return self.outer(keras.activations.get(self.config.activation)(self.inner(states)))
+        name = self.config.activation
+        activation, inner = (
+            _ACTIVATIONS.get(name) or keras.activations.get(name),
+            self.inner(states),
+        )
+        if self.config.gated:
+            return self.outer(activation(self.gate(states)) * inner)
+        return self.outer(activation(inner))
 
 
 class _Attention(_Residual):
     def _build_attention(self) -> None:
-        width = self.config.width
+        width, heads = self.config.width, self.config.heads * self.config.head_width
         self._build_residual()
-        self.query = self.make_dense("query", width, width)
-        self.key = self.make_dense("key", width, width)
-        self.value = self.make_dense("value", width, width)
-        self.out = self.make_dense("out", width, width)
+        self.query = self.make_dense("query", width, heads)
+        self.key = self.make_dense("key", width, heads)
+        self.value = self.make_dense("value", width, heads)
+        self.out = self.make_dense("out", heads, width)
 
     def _split_heads(self, states: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        """[tokens, width] to [rows, heads, length, head width]."""
+        """[tokens, heads * head width] to [rows, heads, length, head width]."""
         heads = tf.reshape(states, [rows, -1, self.config.heads, self.config.head_width])
         return tf.transpose(heads, [0, 2, 1, 3])
 
@@ -104,11 +117,13 @@ class _Attention(_Residual):
         self, queries: tf.Tensor, context: KeysAndValues, bias: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The update [tokens, width], and the weights [rows, heads, queries, keys]."""
-        # Scaling first keeps the product within float16's range.
-        scores = tf.matmul(queries * self.config.head_width**-0.5, context.keys, transpose_b=True)
+        if self.config.scale_attention:
+            # Scaling first keeps the product within float16's range.
+            queries *= self.config.head_width**-0.5
+        scores = tf.matmul(queries, context.keys, transpose_b=True)
         weights = tf.nn.softmax(tf.cast(scores, tf.float32) + bias)
         mixed = tf.matmul(tf.cast(weights, queries.dtype), context.values)
-        joined = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.config.width])
+        joined = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.out.kernel.shape[0]])
         return self.out(joined), weights
 
 

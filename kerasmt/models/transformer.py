@@ -6,7 +6,7 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
-from kerasmt.config.model import ModelConfig
+from kerasmt.config.model import EMBEDDING_NAMES, ModelConfig
 from kerasmt.data.tokenization.tokens import PAD
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
@@ -16,13 +16,6 @@ from kerasmt.models.stack import Stack, StackOutput
 from kerasmt.models.sublayers import Sublayers
 
 Inputs = Mapping[str, Any]
-
-# The layers that embed the source, embed the target and score the output.
-_EMBEDDING_NAMES = {
-    "all": ("embedding", "embedding", "embedding"),
-    "target": ("source_embedding", "target_embedding", "target_embedding"),
-    "none": ("source_embedding", "target_embedding", "output_embedding"),
-}
 
 
 @keras.saving.register_keras_serializable(package="kerasmt")
@@ -51,7 +44,8 @@ class Transformer(keras.Model):
         config: ModelConfig = ModelConfig(),
         **kwargs: Any,
     ) -> None:
-        if config.tie_embeddings == "all" and source_vocabulary_size != target_vocabulary_size:
+        shared = config.tie_embeddings in ("all", "inputs")
+        if shared and source_vocabulary_size != target_vocabulary_size:
             raise UserError(
                 f"Vocabularies of {source_vocabulary_size} and {target_vocabulary_size} tokens "
                 "cannot share one embedding. Set --model.tie-embeddings to target or none."
@@ -66,11 +60,13 @@ class Transformer(keras.Model):
         if self.built:
             return
         config, dtype = self.config, self.dtype_policy
-        source, target, output = _EMBEDDING_NAMES[config.tie_embeddings]
+        source, target, output = EMBEDDING_NAMES[config.tie_embeddings]
         sizes = dict.fromkeys([source, target, output], self.target_vocabulary_size)
         sizes[source] = self.source_vocabulary_size
         embeddings = {
-            name: TokenEmbedding(config, size, name=name, dtype=dtype)
+            name: TokenEmbedding(
+                config, size, config.logit_bias and name == output, name=name, dtype=dtype
+            )
             for name, size in sizes.items()
         }
         self.source_embedding = embeddings[source]
@@ -96,6 +92,11 @@ class Transformer(keras.Model):
     def output_matrix(self) -> keras.Variable:
         """[target vocabulary, width]. The logits are the hidden states times its transpose."""
         return self.output_embedding.matrix
+
+    @property
+    def output_bias(self) -> keras.Variable | None:
+        """[target vocabulary], which is added to the logits. Only `logit_bias` gives one."""
+        return self.output_embedding.bias
 
     def fits(self, vocabulary: Vocabulary) -> bool:
         """Whether the model has a row for each of the vocabulary's tokens, and no more."""
@@ -146,11 +147,11 @@ class Transformer(keras.Model):
         )
 
     def _positions(self, segments: tf.Tensor) -> tf.Tensor:
-        """Rotary attention sees only distances, so its positions need not restart with each pair.
+        """Attention that sees only distances needs no positions that restart with each pair.
 
         The angles are then constants. Otherwise XLA works out the sines again in every layer.
         """
-        if self.config.positions == "rotary":
+        if self.config.positions in ("rotary", "relative"):
             return tf.range(tf.shape(segments)[1])[None]
         return positions_in(segments)
 
