@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from kerasmt.errors import LanguageError
 
@@ -14,7 +15,8 @@ mg mh mi mk ml mn mr ms mt my na nb nd ne ng nl nn no nr nv ny oc oj om or os pa
 rn ro ru rw sa sc sd se sg si sk sl sm sn so sq sr ss st su sv sw ta te tg th ti tk tl tn to tr ts
 tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu
 """
-# Other spellings of the widely used ones. Any further language works by its exact spelling.
+# Other spellings of the widely used ones: codes, the English name, and then other names. Any
+# further language works by its exact spelling. langcodes has names only with a large data package.
 _SPELLINGS = """
 af afr afrikaans; am amh amharic; ar ara arabic; be bel belarusian; bg bul bulgarian;
 bn ben bengali; ca cat catalan; cs ces cze czech čeština; cy cym welsh; da dan danish dansk;
@@ -36,6 +38,10 @@ zh zho cmn chinese 中文; zu zul zulu
 """
 _CODES = {code: code for code in _ISO_639_1.split()} | {
     spelling: line.split()[0] for line in _SPELLINGS.split(";") for spelling in line.split()
+}
+_NAMES = {
+    code: next(word for word in spellings if len(word) > 3).title()
+    for code, *spellings in map(str.split, _SPELLINGS.split(";"))
 }
 _SCRIPTS = "arab|beng|cyrl|deva|ethi|grek|hang|hans|hant|hebr|jpan|kore|latn|taml|thai"
 _SUBTAG = re.compile(rf"[a-z]{{2}}|\d{{3}}|{_SCRIPTS}")
@@ -65,6 +71,67 @@ def matches(wanted: str, name: str) -> bool:
     """Whether `name` is the wanted language or a variety of it: `en` matches `en-US`."""
     start = subtags(wanted)
     return subtags(name)[: len(start)] == start
+
+
+def english_name(language: str) -> str:
+    """`de-AT` is German. A language that is not widely used keeps its code."""
+    return _NAMES.get(_parse(language).language, language)
+
+
+def remoteness(wanted: str, offered: str) -> int | None:
+    """How far a model's language is from the wanted one: 0 if they agree, None if it will not do.
+
+    Codes may follow any standard: `de` is `deu_Latn`, `ar` is `arb_Arab` and `zh-TW` is `zho_Hant`.
+    """
+    one, other = _parse(wanted), _parse(offered)
+    if one.language not in (other.language, other.macrolanguage):
+        return None
+    if one.script and other.script and one.script != other.script:
+        return None
+    return (
+        8 * (one.language != other.language)
+        + 4 * (one.likely_script != other.likely_script)
+        + (0 if one.region == other.region else 2 if other.region else 1)
+    )
+
+
+def spell_like(language: str, example: str) -> str:
+    """A language's code in a model's own style, which is that of `de`, `deu` or `deu_Latn`."""
+    import langcodes
+
+    parsed, (code, _, rest) = _parse(language), example.partition("_")
+    name = parsed.language
+    if len(code) == 3 and len(name) == 2 and langcodes.tag_is_valid(name):
+        name = langcodes.Language.get(name).to_alpha3()
+    script = parsed.likely_script if len(rest) == 4 else parsed.script
+    return f"{name}_{script}" if script else name
+
+
+class _Language(NamedTuple):
+    language: str
+    macrolanguage: str | None = None
+    script: str | None = None
+    likely_script: str | None = None
+    region: str | None = None
+
+
+@lru_cache(maxsize=1024)
+def _parse(name: str) -> _Language:
+    import langcodes  # It takes 0.1 s, which only published models need to spend.
+
+    try:
+        tag = langcodes.Language.get("-".join(subtags(name))).prefer_macrolanguage()
+    except ValueError:
+        return _Language(name.casefold())
+    code = tag.language or name
+    # Models say Norwegian for Bokmål, and Hangul for the script of Korean, as often as not.
+    script, likely = (
+        one and one.replace("Hang", "Kore") for one in (tag.script, tag.maximize().script)
+    )
+    broader = langcodes.data_dicts.MACROLANGUAGES.get(code)
+    return _Language(
+        {"nb": "no", "fil": "tl"}.get(code, code), broader, script, likely, tag.territory
+    )
 
 
 def opposite(one: Sequence[str], other: Sequence[str]) -> bool:

@@ -50,7 +50,7 @@ class Tokenizer:
             raise UserError("There is no text to learn a tokenizer from.")
         try:
             sample = _without_rare_characters(sample, config)
-            model = _parse(_train(sample, config, leading_space))
+            model = parse_model(_train(sample, config, leading_space))
         except RuntimeError as error:
             raise UserError(
                 f"No {config.kind} tokenizer can be learned from this text. Try another "
@@ -71,7 +71,7 @@ class Tokenizer:
             raise UserError(
                 f"{name} is not a SentencePiece model. --tokenizer.files takes a .model file."
             ) from None
-        model = _parse(content)
+        model = parse_model(content)
         piece = model.SentencePiece
         specials = [
             piece(piece=text, type=piece.UNKNOWN if id_ == UNKNOWN else piece.CONTROL)
@@ -79,7 +79,7 @@ class Tokenizer:
         ]
         others = [
             one
-            for one in _parse(content).pieces
+            for one in parse_model(content).pieces
             if one.type != piece.UNKNOWN and one.piece not in SPECIAL_PIECES
         ]
         del model.pieces[:]
@@ -89,14 +89,45 @@ class Tokenizer:
             setattr(model.trainer_spec, f"{role}_piece", SPECIAL_PIECES[id_])
         return cls(model.SerializeToString())
 
+    @classmethod
+    def load(cls, folder: Path, name: str) -> Self:
+        """Read what `save` wrote."""
+        return cls((folder / f"{name}.model").read_bytes())
+
+    def save(self, folder: Path, name: str) -> None:
+        """Write `NAME.model`."""
+        (folder / f"{name}.model").write_bytes(self.model)
+
     def with_controls(self, pieces: Sequence[str]) -> Self:
         """A copy with further pieces, which no text encodes to and which decode to nothing."""
-        model = _parse(self.model)
+        model = parse_model(self.model)
         known = {one.piece: one for one in model.pieces}
         for text in pieces:
             piece = known[text] if text in known else model.pieces.add(piece=text)
             piece.type = piece.CONTROL
         return type(self)(model.SerializeToString())
+
+    def with_characters(self, characters: Iterable[str]) -> Self:
+        """A copy with a further piece for each of these characters that it lacks."""
+        return self.with_pieces(self.pieces_for(characters))
+
+    def with_pieces(self, pieces: Sequence[str]) -> Self:
+        """A copy that can split text into these pieces too. The new ids follow the old ones."""
+        return type(self)(with_rare_pieces(self.model, pieces)) if pieces else self
+
+    def pieces_for(self, characters: Iterable[str]) -> list[str]:
+        """The pieces that these characters lack. Pieces are looked up after normalisation."""
+        normalized = map(self._normalize, self.missing("".join(characters)))
+        return sorted(self.missing("".join(normalized)))
+
+    def _normalize(self, text: str) -> str:
+        return self._processor.Normalize(text)
+
+    def missing(self, text: str) -> set[str]:
+        """The characters that would become UNKNOWN."""
+        alphabet = list(set(text))
+        encoded = self.encode(alphabet)
+        return {one for one, ids in zip(alphabet, encoded, strict=True) if UNKNOWN in ids}
 
     def __len__(self) -> int:
         return len(self._processor)
@@ -127,7 +158,18 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _parse(content: bytes) -> Any:
+def with_rare_pieces(content: bytes, pieces: Iterable[str]) -> bytes:
+    """A SentencePiece model with further pieces at its end. They rank below all others."""
+    model = parse_model(content)
+    known, lowest = {one.piece for one in model.pieces}, min(one.score for one in model.pieces)
+    for piece in pieces:
+        if piece not in known:
+            model.pieces.add(piece=piece, score=lowest)
+    return model.SerializeToString()
+
+
+def parse_model(content: bytes) -> Any:
+    """A SentencePiece model as a message that can be edited."""
     from sentencepiece import sentencepiece_model_pb2  # Only to make a model, not to use one.
 
     return sentencepiece_model_pb2.ModelProto.FromString(content)  # type: ignore[attr-defined]

@@ -1,5 +1,6 @@
 """All that a model needs to know about its text: tokenizers, languages and tags."""
 
+import dataclasses
 import hashlib
 import json
 import unicodedata
@@ -8,11 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from kerasmt.config.data import TokenizerConfig
+from kerasmt.data.tokenization.directions import Directions, Prefixes
+from kerasmt.data.tokenization.origin import Origin
+from kerasmt.data.tokenization.published import PublishedTokenizer
 from kerasmt.data.tokenization.tokenizer import Tokenizer
 from kerasmt.errors import UserError
 
 _DESCRIPTION = "vocabulary.json"
-_FORMAT = 1
+_FORMAT, _PUBLISHED_FORMAT = 1, 2
 
 
 def tag_piece(tag: str) -> str:
@@ -25,7 +29,8 @@ class Vocabulary:
 
     `languages` is (source, target), or empty if they are unknown or differ between corpora.
     `tags` maps each tag to its own languages. `untagged` says whether the model saw sources with
-    no tag. The source tokenizer gains a piece for each tag that it lacks.
+    no tag. The source tokenizer gains a piece for each tag that it lacks. A published model
+    also has an `origin`, and `directions` that turn its languages into prefixes.
     """
 
     def __init__(
@@ -37,16 +42,27 @@ class Vocabulary:
         tags: Mapping[str, Sequence[str]] | None = None,
         untagged: bool = True,
         nfc: bool = False,
+        origin: Origin | None = None,
+        directions: Directions | None = None,
     ) -> None:
-        self.joint = target is None or target is source
+        target = source if target is None else target
+        self.joint = target is source
+        self.shares_ids = self.joint or (origin is not None and source.pieces == target.pieces)
+        self.origin, self.directions = origin, directions
         self.languages = tuple(languages)
         self.tag_languages = {tag: tuple(pair) for tag, pair in (tags or {}).items()}
         self.tags = tuple(self.tag_languages)
         self.untagged = untagged or not self.tags
         self.nfc = nfc
         pieces = [tag_piece(tag) for tag in self.tags]
+        if directions is not None:
+            pieces += [*directions.sources, *directions.targets]
         self.source = source.with_controls(pieces) if pieces else source
-        self.target = self.source if target is None or self.joint else target
+        if self.joint:
+            self.target = self.source
+        else:
+            self.target = target.with_controls(pieces) if self.shares_ids else target
+        self._known_prefixes: dict[str | None, tuple[list[int], list[int]]] = {}
         self._tag_ids = {tag: self.source.pieces.index(tag_piece(tag)) for tag in self.tags}
 
     @classmethod
@@ -56,49 +72,120 @@ class Vocabulary:
             return cls(Tokenizer.learn([*sources, *targets], config))
         return cls(Tokenizer.learn(sources, config), Tokenizer.learn(targets, config))
 
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some of the constructor's arguments."""
+        tokenizers = {"source": self.source, "target": None if self.joint else self.target}
+        published = {"origin": self.origin, "directions": self.directions}
+        return type(self)(**(tokenizers | self._options() | published | changes))
+
+    def towards(self, languages: Sequence[str]) -> Self:
+        """For translating (source, target), which a published model must know.
+
+        With no languages it keeps its own. A model that was trained from scratch always does.
+        """
+        if self.directions is None:
+            return self if self.languages or not languages else self.replace(languages=languages)
+        if languages or not self.tags:
+            self.directions.prefixes(languages or self.languages)
+        return self.replace(languages=languages) if languages else self
+
+    def learning(self, languages: Sequence[str]) -> Self:
+        """For training on (source, target). A language that is new to it may gain a piece."""
+        if not languages:
+            return self
+        directions = self.directions and self.directions.learning(languages)
+        return self.replace(languages=languages, directions=directions)
+
+    def with_characters(self, source: Iterable[str], target: Iterable[str]) -> Self:
+        """A copy whose sides can spell these characters. The new ids follow the old ones."""
+        if self.joint:
+            return self.replace(source=self.source.with_characters([*source, *target]))
+        for_source, for_target = self.source.pieces_for(source), self.target.pieces_for(target)
+        if self.shares_ids:
+            for_source = for_target = sorted({*for_source, *for_target})
+        return self.replace(
+            source=self.source.with_pieces(for_source), target=self.target.with_pieces(for_target)
+        )
+
     def tag_ids(self, tag: str | None) -> list[int]:
-        """What goes before a source: the tag's id, or nothing. An only tag need not be named."""
+        """The tag's id, or nothing. An only tag need not be named."""
+        tag = self._chosen(tag)
+        return [] if tag is None else [self._tag_ids[tag]]
+
+    def source_prefix(self, tag: str | None = None) -> list[int]:
+        """What goes before a source: a published model's prompt or language, and then the tag."""
+        return self._prefixes(tag)[0] + self.tag_ids(tag)
+
+    def target_prefix(self, tag: str | None = None) -> list[int]:
+        """What every target begins with, and a search must force: M2M100's language, or nothing."""
+        return list(self._prefixes(tag)[1])
+
+    def _prefixes(self, tag: str | None) -> tuple[list[int], list[int]]:
+        if self.directions is None:
+            return [], []
+        if tag not in self._known_prefixes:
+            languages = self.tag_languages.get(self._chosen(tag) or "") or self.languages
+            self._known_prefixes[tag] = self._ids_of(self.directions.prefixes(languages))
+        return self._known_prefixes[tag]
+
+    def _ids_of(self, prefixes: Prefixes) -> tuple[list[int], list[int]]:
+        source = self.source.encode([prefixes.prompt.strip()])[0]
+        source += [self.source.pieces.index(piece) for piece in prefixes.source]
+        return source, [self.target.pieces.index(piece) for piece in prefixes.target]
+
+    def _chosen(self, tag: str | None) -> str | None:
         if tag is None and self.untagged:
-            return []
+            return None
         if tag is None and len(self.tags) == 1:
             tag = self.tags[0]
         if tag in self._tag_ids:
-            return [self._tag_ids[tag]]
+            return tag
         if not self.tags:
             raise UserError(f"This model was trained without tags, so it cannot take {tag!r}.")
         problem = "needs a tag" if tag is None else f"has no tag {tag!r}"
         raise UserError(f"This model {problem}. Give --tag with one of: {', '.join(self.tags)}.")
 
     def encode_source(self, texts: Iterable[str], tag: str | None = None) -> list[list[int]]:
-        """Sources as the model saw them in training, the tag first, with no END."""
-        start = self.tag_ids(tag)
+        """Sources as the model saw them in training, the prefix first, with no END."""
+        start = self.source_prefix(tag)
         encoded = self.source.encode(self._normalized(texts))
         return [start + ids for ids in encoded] if start else encoded
 
-    def encode_target(self, texts: Iterable[str]) -> list[list[int]]:
-        """Targets as the model saw them in training, with no BEGIN or END."""
-        return self.target.encode(self._normalized(texts))
+    def encode_target(self, texts: Iterable[str], tag: str | None = None) -> list[list[int]]:
+        """Targets as the model saw them in training, the prefix first, with no BEGIN or END."""
+        start = self.target_prefix(tag) if self.directions and self.directions.sources else []
+        encoded = self.target.encode(self._normalized(texts))
+        return [start + ids for ids in encoded] if start else encoded
 
     def fingerprint(self) -> str:
         """A digest of everything that decides the ids of a text."""
         digest = hashlib.sha256(self.source.model + self.target.model)
         digest.update(json.dumps([self.nfc, self.untagged, self.tags]).encode())
+        if self.directions is not None:
+            published = [
+                self.source.pieces,
+                self.target.pieces,
+                dataclasses.asdict(self.directions),
+            ]
+            digest.update(json.dumps([published, self.languages, self.tag_languages]).encode())
         return digest.hexdigest()
 
     def save(self, folder: str | Path) -> None:
-        """Write `vocabulary.json`, and `joint.model` or `source.model` and `target.model`."""
+        """Write `vocabulary.json`, and `joint.model` or `source.model` and `target.model`.
+
+        A published model adds each side's table of pieces, and the files of its origin.
+        """
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        for name, tokenizer in zip(_files(self.joint), (self.source, self.target), strict=False):
-            (folder / name).write_bytes(tokenizer.model)
-        description = {
-            "format": _FORMAT,
-            "joint": self.joint,
-            "languages": self.languages,
-            "tags": self.tag_languages,
-            "untagged": self.untagged,
-            "nfc": self.nfc,
-        }
+        for side, tokenizer in zip(_sides(self.joint), (self.source, self.target), strict=False):
+            tokenizer.save(folder, side)
+        description = {"format": _FORMAT, "joint": self.joint} | self._options()
+        if self.origin is not None and self.directions is not None:
+            description |= {
+                "format": _PUBLISHED_FORMAT,
+                "origin": self.origin.save(folder),
+                "directions": dataclasses.asdict(self.directions),
+            }
         (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
 
     @classmethod
@@ -107,12 +194,16 @@ class Vocabulary:
         folder = Path(folder)
         try:
             stored: dict[str, Any] = json.loads((folder / _DESCRIPTION).read_bytes())
-            if stored["format"] > _FORMAT:
+            if stored["format"] > _PUBLISHED_FORMAT:
                 raise UserError(f"{folder} was written by a newer kerasmt. Upgrade to read it.")
-            tokenizers = [Tokenizer((folder / n).read_bytes()) for n in _files(stored["joint"])]
+            kind = PublishedTokenizer if "origin" in stored else Tokenizer
+            tokenizers = [kind.load(folder, side) for side in _sides(stored["joint"])]
             if not all(len(tokenizer) for tokenizer in tokenizers):
                 raise ValueError("a model file is empty")
             options = {name: stored[name] for name in ("languages", "tags", "untagged", "nfc")}
+            if "origin" in stored:
+                options["origin"] = Origin.load(folder, stored["origin"])
+                options["directions"] = Directions(**stored["directions"])
             return cls(*tokenizers, **options)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise UserError(
@@ -120,9 +211,17 @@ class Vocabulary:
                 "Restore that folder from a copy of the run."
             ) from error
 
+    def _options(self) -> dict[str, Any]:
+        return {
+            "languages": self.languages,
+            "tags": self.tag_languages,
+            "untagged": self.untagged,
+            "nfc": self.nfc,
+        }
+
     def _normalized(self, texts: Iterable[str]) -> Iterable[str]:
         return (unicodedata.normalize("NFC", text) for text in texts) if self.nfc else texts
 
 
-def _files(joint: bool) -> tuple[str, ...]:
-    return ("joint.model",) if joint else ("source.model", "target.model")
+def _sides(joint: bool) -> tuple[str, ...]:
+    return ("joint",) if joint else ("source", "target")
