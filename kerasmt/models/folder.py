@@ -2,58 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from kerasmt.config.base import Settings, validate
-from kerasmt.config.decoding import DecodingConfig, ModelClass, WeightsChoice
-from kerasmt.config.model import ModelConfig
-from kerasmt.config.run import TrainConfig
-from kerasmt.config.tasks import TASKS, LanguageModelConfig, QualityConfig, TaskName
+from kerasmt.config.base import validate
+from kerasmt.config.decoding import WeightsChoice
+from kerasmt.config.tasks import TASKS
+from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
+from kerasmt.models.description import ModelDescription
 from kerasmt.models.export_description import DESCRIPTION, Description
-from kerasmt.runs.folder import CONFIG, FORMAT_VERSION, TOKENIZER, RunFolder, read_json, write_json
+from kerasmt.models.pretrained.convert import import_model, stored_weights
+from kerasmt.models.pretrained.hub import is_published
+from kerasmt.runs.folder import TOKENIZER, RunFolder
 from kerasmt.runs.locate import locate
-from kerasmt.runs.record import RunRecord
-
-MODEL = "model.json"
-
-
-class ModelDescription(Settings):
-    """`model.json`: the few of a run's settings that are needed to use its model."""
-
-    task: TaskName = "translation"
-    model_class: ModelClass = None
-    model: ModelConfig = ModelConfig()
-    decoding: DecodingConfig = DecodingConfig()
-    lm: LanguageModelConfig = LanguageModelConfig()
-    quality: QualityConfig = QualityConfig()
-    max_length: int | None = 250
-    batch_tokens: int = 2048
-
-    @classmethod
-    def of(cls, config: TrainConfig) -> Self:
-        return cls(**{name: getattr(config, name) for name in cls.model_fields})
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        """A run's own settings come first: early runs have no `model.json`, and users edit them."""
-        if (folder / CONFIG).exists() or not (folder / MODEL).exists():
-            return cls.of(RunRecord.read(RunFolder(folder)).config)
-        values = read_json(folder / MODEL)
-        RunFolder(folder).check_format(values.pop("format_version", FORMAT_VERSION))
-        return validate(cls, values)
-
-    def save(self, folder: Path) -> None:
-        values = self.model_dump(mode="json", exclude=set(TASKS[self.task].unused))
-        write_json(folder / MODEL, {"format_version": FORMAT_VERSION, **values})
 
 
 @dataclass
 class ModelFolder:
-    """What a MODEL argument names: a run, a model trained from parts, or an export."""
+    """What a MODEL argument names: a run, a model trained from parts, an export or an import."""
 
     path: Path
     config: ModelDescription
@@ -61,15 +31,31 @@ class ModelFolder:
     steps: Sequence[int]
     """The checkpoints whose weights are averaged; usually one."""
     export_format: str | None = None
+    is_import: bool = False
+    """Whether this is a published model, converted into the cache. Its one step is 0."""
+    languages: Sequence[str] = ()
+    """The direction that was asked for, if any."""
 
     @classmethod
     def open(
-        cls, model: str | Path, checkpoint: str | int = "best", average: int = 1, *tasks: str
+        cls,
+        model: str | Path,
+        checkpoint: str | int = "best",
+        average: int = 1,
+        *tasks: str,
+        languages: Sequence[str] = (),
     ) -> Self:
-        """Fetch it if it is remote. If `tasks` are given, it must be of one of them."""
+        """Fetch it if it is remote, and convert it if it is published.
+
+        If `tasks` are given, it must be of one of them.
+        """
         given = {"model": str(model), "checkpoint": str(checkpoint), "average": average}
         choice = validate(WeightsChoice, given)
-        path = locate(model, choice.checkpoint, choice.average)
+        if is_import := is_published(model):
+            _refuse_checkpoints(choice, "a published model")
+        path = (
+            import_model(model) if is_import else locate(model, choice.checkpoint, choice.average)
+        )
         export = Description.load(path) if (path / DESCRIPTION).is_file() else None
         config = (
             ModelDescription(decoding=export.decoding) if export else ModelDescription.load(path)
@@ -81,20 +67,25 @@ class ModelFolder:
                 f"To use that model, run: kerasmt {kind.verb} {model}"
             )
         if export is None:
-            return cls(path, config, choice, _choose(path, choice))
-        if (choice.checkpoint, choice.average) != ("best", 1):
-            raise UserError(
-                f"{model} is an export, with one set of weights. "
-                "--checkpoint and --average need the run's folder."
-            )
-        return cls(path, config, choice, export.steps, export.format)
+            steps = [0] if is_import else _choose(path, choice)
+            return cls(path, config, choice, steps, is_import=is_import, languages=languages)
+        _refuse_checkpoints(choice, "an export")
+        return cls(path, config, choice, export.steps, export.format, languages=languages)
 
     @property
     def tokenizer_folder(self) -> Path:
         return self.path / TOKENIZER
 
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """A translator's vocabulary, turned towards `languages` if there are any."""
+        vocabulary = Vocabulary.load(self.tokenizer_folder)
+        return vocabulary.towards(self.languages) if self.languages else vocabulary
+
     def read_weights(self) -> dict[str, np.ndarray]:
         """The weights by name: the moving average if there is one, averaged over `steps`."""
+        if self.is_import:
+            return stored_weights(self.path)
         from kerasmt.models.weights import read_tensors
 
         run = RunFolder(self.path)
@@ -113,6 +104,14 @@ class ModelFolder:
             for name, array in (stored["weights"] | stored["average"]).items():
                 total[name] = total.get(name, 0) + array / len(self.steps)
         return total
+
+
+def _refuse_checkpoints(choice: WeightsChoice, kind: str) -> None:
+    if (choice.checkpoint, choice.average) != ("best", 1):
+        raise UserError(
+            f"{choice.model} is {kind}, with one set of weights. "
+            "--checkpoint and --average need a run's folder."
+        )
 
 
 def _choose(path: Path, choice: WeightsChoice) -> list[int]:

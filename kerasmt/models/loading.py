@@ -29,7 +29,7 @@ def load_transformer(
 ) -> tuple["Transformer", Vocabulary]:
     """What can be refused is, before TensorFlow starts."""
     check_class_given(folder.config.model_class, model_class, folder.choice.model)
-    vocabulary = Vocabulary.load(folder.tokenizer_folder)
+    vocabulary = folder.vocabulary
     from kerasmt.models.weights import load_into
 
     model = new_transformer(vocabulary, folder.config.model, model_class, "float32")

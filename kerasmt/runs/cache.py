@@ -70,9 +70,10 @@ def writing_to_cache() -> Iterator[None]:
 
 def _seal(folder: Path) -> None:
     """List the files, and put them on disk so that a power cut cannot leave them empty."""
-    sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
     (folder / _SIZES).write_text(json.dumps(sizes))
-    flush_to_disk(folder.iterdir())
+    flush_to_disk([*files, folder / _SIZES])
 
 
 def _is_whole(entry: Path) -> bool:

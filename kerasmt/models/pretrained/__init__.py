@@ -1,0 +1,1 @@
+"""Published models, read from Hugging Face's format. Nothing here needs TensorFlow."""
