@@ -44,6 +44,7 @@ _NAMES = {
     for code, *spellings in map(str.split, _SPELLINGS.split(";"))
 }
 _SCRIPTS = "arab|beng|cyrl|deva|ethi|grek|hang|hans|hant|hebr|jpan|kore|latn|taml|thai"
+_GETTEXT_SCRIPTS = {"latin": "latn", "cyrillic": "cyrl"}
 _SUBTAG = re.compile(rf"[a-z]{{2}}|\d{{3}}|{_SCRIPTS}")
 
 
@@ -120,7 +121,8 @@ def _parse(name: str) -> _Language:
     import langcodes  # It takes 0.1 s, which only published models need to spend.
 
     try:
-        tag = langcodes.Language.get("-".join(subtags(name))).prefer_macrolanguage()
+        parts = (_GETTEXT_SCRIPTS.get(part, part) for part in subtags(name))
+        tag = langcodes.Language.get("-".join(parts)).prefer_macrolanguage()
     except ValueError:
         return _Language(name.casefold())
     code = tag.language or name

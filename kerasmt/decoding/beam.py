@@ -76,8 +76,9 @@ def beam_search(
     """
     beam, ngram = tf.convert_to_tensor(beam), tf.convert_to_tensor(no_repeat_ngram)
     banned = tf.convert_to_tensor(banned, tf.int32)
-
-    schedule = _forced_tokens(source[:, :0] if forced is None else forced, limits)
+    forced = source[:, :0] if forced is None else forced
+    schedule = _forced_tokens(forced, limits)
+    forced_lengths = tf.math.count_nonzero(forced, axis=1, dtype=tf.int32)
 
     def likeliest(allowed: tf.Tensor, sentences: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         return best_tokens(allowed, beam + 1)  # One of them may be END.
@@ -87,10 +88,10 @@ def beam_search(
         log_probabilities = tf.nn.log_softmax(tf.reshape(logits, [-1, logits.shape[-1]]))
         only = tf.repeat(tf.gather(schedule[:, step], alive.sentences), tf.shape(logits)[1])
         only_gain = pick(log_probabilities, only)
+        prefixes = tf.reshape(alive.prefixes, [-1, step + 1])
+        given = tf.repeat(tf.gather(forced_lengths, alive.sentences), tf.shape(logits)[1])
         with tf.control_dependencies([only_gain]):  # Lets `forbid` write in place.
-            allowed = forbid(
-                log_probabilities, tf.reshape(alive.prefixes, [-1, step + 1]), banned, ngram
-            )
+            allowed = forbid(log_probabilities, prefixes, banned, ngram, given)
         tokens = (propose or likeliest)(allowed, alive.sentences, step)
         candidates = _rank(alive.totals, allowed, tokens, only, only_gain, 2 * beam)
         divisor = tf.cast(step + 1, tf.float32) ** length_penalty

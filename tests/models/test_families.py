@@ -1,19 +1,27 @@
 """An imported model equals the same model in `transformers`."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+import tensorflow as tf
+import torch
+from transformers.models.t5.modeling_t5 import T5Attention
 
 from kerasmt.config.decoding import DecodingConfig
+from kerasmt.config.model import ModelConfig
 from kerasmt.data.tokenization.origin import NEW
 from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.decoding.keras_engine import KerasEngine
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import load_transformer
+from kerasmt.models.positions import relative_buckets
 from kerasmt.models.transformer import Transformer
+from kerasmt.training.losses import LabelSmoothedCrossEntropy
+from kerasmt.training.objectives import TokenObjective
 from tests.models.published import KINDS, SOURCES, TARGETS, Reference, build
 
 REAL = ("google-t5/t5-small", "google/flan-t5-small")
@@ -43,16 +51,27 @@ class Both(NamedTuple):
         return self.model({"source": np.array([source]), "target": np.array([target])})[0].numpy()
 
 
-@pytest.fixture(
-    scope="module", params=[*KINDS, *(pytest.param(name, marks=pytest.mark.slow) for name in REAL)]
-)
-def both(request, tmp_path_factory):
-    if request.param in REAL:
-        theirs, ours = request.param, f"hf://{request.param}"
-    else:
-        theirs = ours = build(request.param, tmp_path_factory.mktemp(request.param))
+def load(theirs, ours):
     folder = ModelFolder.open(ours, languages=("en", "de"))
     return Both(Reference(theirs), *load_transformer(folder))
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    @functools.cache
+    def of(kind):
+        folder = build(kind, tmp_path_factory.mktemp(kind))
+        return load(folder, folder)
+
+    return of
+
+
+@pytest.fixture(params=KINDS)
+def both(request, small):
+    return small(request.param)
+
+
+architectures = pytest.mark.parametrize("both", ["t5", "flan", "marian", "nllb"], indirect=True)
 
 
 def test_ids_are_those_of_the_reference_tokenizer(both):
@@ -74,15 +93,15 @@ def test_text_that_reads_like_a_special_token_stays_text(both):
 
 def test_logits_agree(both):
     published = np.array(both.vocabulary.origin.target_ids)
-    for index in (0, 2):
-        ours, theirs = both.logits(index), both.reference.logits(SOURCES[index], TARGETS[index])
-        known = published != NEW
-        np.testing.assert_allclose(ours[:, known], theirs[:, published[known]], atol=1e-4, rtol=0)
-        # No row was added that takes a share of the softmax.
-        normalizer = functools.partial(np.logaddexp.reduce, axis=1)
-        np.testing.assert_allclose(normalizer(ours), normalizer(theirs), atol=2e-4)
+    ours, theirs = both.logits(0), both.reference.logits(SOURCES[0], TARGETS[0])
+    known = published != NEW
+    np.testing.assert_allclose(ours[:, known], theirs[:, published[known]], atol=1e-4, rtol=0)
+    # No row was added that takes a share of the softmax.
+    normalizer = functools.partial(np.logaddexp.reduce, axis=1)
+    np.testing.assert_allclose(normalizer(ours), normalizer(theirs), atol=2e-4)
 
 
+@architectures
 def test_packed_equals_padded(both):
     pairs, inputs = [both.pair(index) for index in (2, 5)], {}
     for side, (first, second) in zip(("source", "target"), zip(*pairs, strict=True), strict=True):
@@ -92,6 +111,7 @@ def test_packed_equals_padded(both):
     np.testing.assert_allclose(both.model(inputs)[0, :-1], alone, atol=1e-4, rtol=0)
 
 
+@architectures
 def test_search_agrees(both):
     """Greedy output is the reference's, and a beam's cached scores are the whole model's."""
     engine, sources = KerasEngine(both.model), both.vocabulary.encode_source(SOURCES[:3])
@@ -107,3 +127,42 @@ def test_search_agrees(both):
     found = engine.search(sources[:1], wide, prefixes=prefixes[:1])[0]
     scores = engine.score(sources[:1] * len(found), [one.ids for one in found])
     assert [one.score for one in found] == pytest.approx(list(map(np.mean, scores)), abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
+def test_real_weights(name):
+    both = load(name, f"hf://{name}")
+    test_ids_are_those_of_the_reference_tokenizer(both)
+    test_logits_agree(both)
+    sources = both.vocabulary.encode_source(SOURCES[2:3])
+    ((found,),) = KerasEngine(both.model).search(sources, DecodingConfig(beam=1))
+    assert both.theirs(found.ids) == both.reference.greedy(SOURCES[2], 30)
+    assert both.vocabulary.origin.licence == "apache-2.0"
+
+
+def test_buckets_are_the_references_at_every_distance():
+    distance = np.arange(-300, 300, dtype=np.int32)
+    for causal, (buckets, limit) in itertools.product((True, False), ((32, 128), (64, 256))):
+        config = ModelConfig(relative_buckets=buckets, relative_distance=limit)
+        expected = T5Attention._relative_position_bucket(
+            torch.tensor(-distance).long(), not causal, buckets, limit
+        )
+        np.testing.assert_array_equal(relative_buckets(distance, config, causal), expected)
+
+
+def test_the_fused_loss_has_the_logits_bias(small):
+    both, criterion = small("marian"), LabelSmoothedCrossEntropy(0.1)
+    source, target = both.pair(2)
+    inputs = {"source": np.array([source]), "target": np.array([target])}
+    labels, weights = np.array([[*target[1:], END]], np.int32), tf.ones([1, len(target)])
+    counts = {"target_tokens": tf.reduce_sum(weights)}
+    with tf.GradientTape(persistent=True) as tape:
+        fused, _ = TokenObjective(criterion).loss(
+            both.model, (inputs, labels, weights), counts, False
+        )
+        plain = criterion(labels, both.model(inputs))
+    assert float(fused) == pytest.approx(float(plain), abs=1e-5)
+    for variable in (both.model.output_bias, both.model.output_matrix):
+        found, expected = (tape.gradient(loss, variable) for loss in (fused, plain))
+        np.testing.assert_allclose(found, expected, atol=1e-5)

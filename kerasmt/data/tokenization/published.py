@@ -40,7 +40,7 @@ class PublishedTokenizer(Tokenizer):
         self.model, self.pieces = model, list(pieces)
         self.controls, self.words = sorted(set(controls)), sorted(words)
         self.is_json = model.startswith(b"{")
-        self.fallback_ids = [UNKNOWN]
+        self.fallback_ids, self._has_whole_words = [UNKNOWN], False
         silent = {*SPECIAL_PIECES, *self.controls}
         self._ids = {piece: id_ for id_, piece in enumerate(pieces) if piece not in silent}
         self._splitter = _splitter(model, tuple(self.words))

@@ -124,10 +124,16 @@ class Tokenizer:
         return self._processor.Normalize(text)
 
     def missing(self, text: str) -> set[str]:
-        """The characters that would become UNKNOWN."""
+        """The characters that would become UNKNOWN. A tokenizer of whole words spells none."""
         alphabet = list(set(text))
         encoded = self.encode(alphabet)
-        return {one for one, ids in zip(alphabet, encoded, strict=True) if UNKNOWN in ids}
+        found = {one for one, ids in zip(alphabet, encoded, strict=True) if UNKNOWN in ids}
+        return found if found and not self._has_whole_words else set()
+
+    @cached_property
+    def _has_whole_words(self) -> bool:
+        settings = parse_model(self.model).trainer_spec
+        return settings.model_type == settings.WORD
 
     def __len__(self) -> int:
         return len(self._processor)

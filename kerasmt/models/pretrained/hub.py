@@ -28,8 +28,9 @@ class OfflineError(UserError):
 def is_published(location: str | Path) -> bool:
     """Whether a MODEL argument is `hf://...`, or a folder in Hugging Face's format."""
     if str(location).startswith(_SCHEME):
-        return True
-    folder = Path(location)
+        # A longer path is a run or an export inside a repository, which fsspec fetches.
+        return str(location).removeprefix(_SCHEME).partition("@")[0].strip("/").count("/") < 2
+    folder = Path(location).expanduser()
     # A run has its own settings, and CTranslate2 calls its files config.json and model.bin.
     ours = (folder / CONFIG).exists() or (folder / "model.bin").exists()
     return (folder / SETTINGS).is_file() and not ours
@@ -54,7 +55,7 @@ class Repository:
         """
         location = str(location)
         if not location.startswith(_SCHEME):
-            return cls._in_folder(location, None, Path(location))
+            return cls._in_folder(location, None, Path(location).expanduser())
         if not (parts := _ON_THE_HUB.fullmatch(location)):
             raise UserError(f"{location} is no model's name. Write it as hf://OWNER/NAME.")
         import huggingface_hub
@@ -63,7 +64,7 @@ class Repository:
         name = _SCHEME + repository
         try:
             with _explained(location):
-                info = huggingface_hub.model_info(
+                info = huggingface_hub.HfApi().model_info(
                     repository, revision=revision, timeout=_SECONDS_TO_ANSWER
                 )
         except OfflineError:
@@ -176,7 +177,8 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def _other_failure(name: str, error: Exception) -> UserError:
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    # A download reports any refusal as a lost connection, with the real error as its cause.
+    status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         return UserError(
             f"The hub refuses {name} (HTTP {status}). Check the spelling, and that HF_TOKEN and "
