@@ -166,7 +166,7 @@ class _Tokenizers:
     def __init__(self, model: bytes) -> None:
         import tokenizers
 
-        self._tokenizer = tokenizers.Tokenizer.from_buffer(model)
+        self._tokenizer: Any = tokenizers.Tokenizer.from_buffer(model)
 
     def split(self, texts: list[str]) -> list[list[str]]:
         piece = self._tokenizer.id_to_token

@@ -76,7 +76,8 @@ class Vocabulary:
         """A copy with other values for some of the constructor's arguments."""
         tokenizers = {"source": self.source, "target": None if self.joint else self.target}
         published = {"origin": self.origin, "directions": self.directions}
-        return type(self)(**(tokenizers | self._options() | published | changes))
+        arguments: dict[str, Any] = tokenizers | self._options() | published | changes
+        return type(self)(**arguments)
 
     def towards(self, languages: Sequence[str]) -> Self:
         """For translating (source, target), which a published model must know.

@@ -1,6 +1,7 @@
 """Convert a published translator into an ordinary model folder in the cache, once."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import re
@@ -49,7 +50,7 @@ def import_model(location: str | Path) -> Path:
     except OfflineError as error:
         if not last_used.is_file():
             raise
-        return cached(_KIND, last_used.read_text(), lambda _, error=error: _raise(error))
+        return cached(_KIND, last_used.read_text(), functools.partial(_cannot_rebuild, error))
     if repository.revision:
         with contextlib.suppress(OSError):  # A cache that is read-only still serves.
             write_atomically(last_used, key)
@@ -61,7 +62,7 @@ def stored_weights(folder: Path) -> dict[str, np.ndarray]:
     return {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
 
 
-def _raise(error: Exception) -> None:
+def _cannot_rebuild(error: Exception, folder: Path) -> None:
     raise error
 
 

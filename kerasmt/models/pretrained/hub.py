@@ -67,12 +67,16 @@ class Repository:
                 info = huggingface_hub.HfApi().model_info(
                     repository, revision=revision, timeout=_SECONDS_TO_ANSWER
                 )
+                files = frozenset(file.rfilename for file in info.siblings or ())
+                if SETTINGS in files:
+                    # Only a download by the revision's name lets the cache find it offline.
+                    huggingface_hub.hf_hub_download(repository, SETTINGS, revision=revision)
         except OfflineError:
             kept = huggingface_hub.try_to_load_from_cache(repository, SETTINGS, revision=revision)
             if not isinstance(kept, str):
                 raise
             return cls._in_folder(name, Path(kept).parent.name, Path(kept).parent)
-        return cls(name, info.sha, frozenset(file.rfilename for file in info.siblings or ()))
+        return cls(name, info.sha, files)
 
     @classmethod
     def _in_folder(cls, name: str, revision: str | None, folder: Path) -> Self:
