@@ -14,7 +14,7 @@ from kerasmt.data.batching.loader import SequenceLoader
 from kerasmt.data.parallel.splits import ValidPair
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
-from kerasmt.models.folder import ModelDescription
+from kerasmt.models.description import ModelDescription
 from kerasmt.models.transformer import Transformer
 from kerasmt.runs.directory import RunDirectory
 from kerasmt.runs.folder import TOKENIZER

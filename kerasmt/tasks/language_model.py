@@ -17,7 +17,8 @@ from kerasmt.data.parallel.build_vocabulary import own_tokenizers
 from kerasmt.data.tokenization.text_tokenizer import TextTokenizer
 from kerasmt.decoding.generation import Sampler
 from kerasmt.errors import UserError
-from kerasmt.models.folder import ModelDescription, ModelFolder
+from kerasmt.models.description import ModelDescription
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.gpt import GPT
 from kerasmt.models.weights import load_into
 from kerasmt.runs.folder import TOKENIZER, read_json, write_json

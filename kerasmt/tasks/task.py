@@ -10,7 +10,8 @@ import keras
 
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.run import TrainConfig
-from kerasmt.models.folder import ModelDescription, ModelFolder
+from kerasmt.models.description import ModelDescription
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.weights import start_from
 from kerasmt.runs.folder import TOKENIZER
 from kerasmt.runs.record import RunRecord

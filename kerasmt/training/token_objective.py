@@ -72,7 +72,7 @@ class TokenObjective(Objective):
         if self._can_fuse(model):
             hidden = tf.cast(model.hidden_states(inputs, training=training), model.compute_dtype)
             sample = self._sampler.draw(counts["draw"]) if training and self._sampler else None
-            factors = _flat(hidden), tf.convert_to_tensor(model.output_matrix), flat_labels, sample
+            factors = *_projection(model, _flat(hidden)), flat_labels, sample
             tokens, sums = self._criterion.fused(*factors), {}
             logits = sampled_logits(*factors) if "consistency" in counts else None
         else:
@@ -120,6 +120,19 @@ def _overrides_call(instance: object, shortcut: str) -> bool:
 
 def _flat(tensor: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tensor, [-1, tensor.shape[-1]])
+
+
+def _projection(model: keras.Model, hidden: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The states and the matrix whose product is the logits.
+
+    A bias becomes a column of the matrix, opposite ones in the states, so no loss need know of it.
+    """
+    matrix, bias = tf.convert_to_tensor(model.output_matrix), getattr(model, "output_bias", None)
+    if bias is None:
+        return hidden, matrix
+    # Eight columns keep the width a multiple of eight, which a GPU's matrix units need.
+    columns = tf.pad(tf.convert_to_tensor(bias)[:, None], [[0, 0], [0, 7]])
+    return tf.pad(hidden, [[0, 0], [0, 8]], constant_values=1), tf.concat([matrix, columns], axis=1)
 
 
 def _twice(batch: Batch) -> Batch:

@@ -21,7 +21,7 @@ from kerasmt.models.loading import load_transformer
 from kerasmt.models.positions import relative_buckets
 from kerasmt.models.transformer import Transformer
 from kerasmt.training.losses import LabelSmoothedCrossEntropy
-from kerasmt.training.objectives import TokenObjective
+from kerasmt.training.token_objective import TokenObjective
 from tests.models.published import KINDS, SOURCES, TARGETS, Reference, build
 
 REAL = ("google-t5/t5-small", "google/flan-t5-small")
