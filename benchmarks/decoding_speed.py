@@ -31,7 +31,7 @@ Translate = Callable[[list[str]], list[str]]
 
 
 def through_kerasmt(model: Path) -> Translate:
-    translator = Translator.load(model)
+    translator = Translator.load(model, raw=True)
     return lambda lines: translator.translate(lines, **SETTINGS.model_dump())
 
 

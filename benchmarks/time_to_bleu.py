@@ -64,7 +64,8 @@ def enter_kerasmt(job: Job, folder: Path) -> Entry:
     sources = lines(corpus(job.pieces.data, "val")[0])
 
     def translate(step: int) -> list[str]:
-        return Translator.load(folder / "checkpoints/run", step).translate(sources, beam=BEAM)
+        translator = Translator.load(folder / "checkpoints/run", step, raw=True)
+        return translator.translate(sources, beam=BEAM)
 
     return Entry(toolkit.start(job, folder), steps, translate)
 

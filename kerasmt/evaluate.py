@@ -80,6 +80,8 @@ def _report(result: dict[str, Any]) -> Iterator[str]:
         rows.append(
             [_TITLES[name], *scores, _verdict(result, name) if len(systems) > 1 else signature]
         )
+    for kind in result.get("kept", {}):
+        rows.append([f"{kind} kept", *(_share(one["kept"].get(kind)) for one in systems.values())])
     yield ""
     yield from _aligned(rows)
     if len(systems) > 1:
@@ -100,6 +102,10 @@ def _weights(system: dict[str, Any]) -> str:
     steps = system["steps"]
     chosen = ("mean of steps " if len(steps) > 1 else "step ") + ", ".join(map(str, steps))
     return f"{system['model']} ({system['checkpoint']}, {chosen})"
+
+
+def _share(counts: dict[str, int] | None) -> str:
+    return f"{counts['kept'] / counts['total']:.1%} of {counts['total']:,}" if counts else "-"
 
 
 def _with_margin(system: dict[str, Any], name: str) -> str:

@@ -37,8 +37,7 @@ def evaluate_model(
         test: the files of a corpus, as for training.
         **options: the command's, such as `metrics=["bleu"]`, `beam=1` or `baseline=OTHER_MODEL`.
     """
-    if isinstance(options.get("baseline"), Path):
-        options["baseline"] = str(options["baseline"])
+    options = {name: str(one) if isinstance(one, Path) else one for name, one in options.items()}
     config = validate(EvaluationConfig, {"model": str(model), "test": test, **options})
     folder = ModelFolder.open(config.model, config.checkpoint, config.average)
     kind = TASKS[folder.config.task]

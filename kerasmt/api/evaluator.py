@@ -18,8 +18,10 @@ from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import check_class_given, load_transformer
 from kerasmt.reporting.console.terminal import on_terminal
 from kerasmt.runs.folder import SEEN_SOURCES
+from kerasmt.text.checks import shares_kept
 from kerasmt.text.engine import in_batches
 from kerasmt.text.flags import FlagSummary
+from kerasmt.text.options import TextOptions
 from kerasmt.text.raw import Translation
 from kerasmt.text.scoring import MAX_SCORED_LENGTH
 
@@ -33,7 +35,7 @@ logger = logging.getLogger("kerasmt")
 
 class Measurement(NamedTuple):
     figures: dict[str, Any]
-    """The token metrics."""
+    """The token metrics, and what the translations kept of their sources."""
     outputs: list[str]
     """The translations, if a text metric needs them."""
 
@@ -50,6 +52,7 @@ class Evaluator:
         self._options, self._decoding = options, folder.config.decoding.with_options(options)
         self._vocabulary = Vocabulary.load(folder.tokenizer_folder)
         self._vocabulary.tag_ids(config.tag)  # Refuses a wrong or missing tag.
+        self._text = TextOptions().changed(self._vocabulary, config.tag, **config.text_options())
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -67,17 +70,27 @@ class Evaluator:
             translator = Translator.from_model(model, vocabulary, self.folder.config.decoding)
             if set(metrics) & set(TOKEN_METRICS):
                 figures = self._token_metrics(model, pairs)
-        wants_text = set(metrics) - set(TOKEN_METRICS)
-        return Measurement(figures, self._translate(translator, pairs) if wants_text else [])
+        if not set(metrics) - set(TOKEN_METRICS):
+            return Measurement(figures, [])
+        results = self._translate(translator.using(**vars(self._text)), pairs)
+        outputs = [result.text for result in results]
+        kept = shares_kept([pair.source for pair in pairs], outputs, self._text.glossary)
+        flagged = sum(bool(result.flags) for result in results)
+        return Measurement(figures | {"kept": kept, "flagged": flagged}, outputs)
 
     def describe(self, pairs: Sequence[Pair]) -> dict[str, Any]:
         """How it translated, and how many of the test sources it had been trained on."""
         seen, path = None, self.folder.path / SEEN_SOURCES
         if path.is_file():
             seen = SeenSources.load(path).count(p.source for p in pairs if p.source.strip())
-        return {"seen_in_training": seen, "tag": self._tag, "decoding": self._decoding.model_dump()}
+        return {
+            "seen_in_training": seen,
+            "tag": self._tag,
+            "raw": self._text.raw,
+            "decoding": self._decoding.model_dump(),
+        }
 
-    def _translate(self, translator: Translator, pairs: Sequence[Pair]) -> list[str]:
+    def _translate(self, translator: Translator, pairs: Sequence[Pair]) -> list[Translation]:
         def run(batch: list[int]) -> list[Translation]:
             sources = [pairs[index].source for index in batch]
             results = translator.results(sources, tag=self._tag, **self._options)
@@ -93,7 +106,7 @@ class Evaluator:
         for result in results:
             summary.add(result.flags)
         summary.log()
-        return [result.text for result in results]
+        return results
 
     def _token_metrics(self, model: "Transformer", pairs: Sequence[Pair]) -> dict[str, Any]:
         from kerasmt.training.measuring import mean_token_metrics

@@ -1,5 +1,6 @@
 """Translate and score with a trained run or an export."""
 
+import copy
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,8 +12,12 @@ from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import ModelClass, load_transformer
 from kerasmt.text.flags import FlagSummary
+from kerasmt.text.options import TextOptions
+from kerasmt.text.pipeline import translate
 from kerasmt.text.raw import RawTranslator, Translation
 from kerasmt.text.scoring import PairScore, score_pairs
+from kerasmt.text.search import Search
+from kerasmt.text.spelling import Alphabet
 
 if TYPE_CHECKING:
     from kerasmt.models.transformer import Transformer
@@ -28,6 +33,8 @@ class Translator:
     def __init__(self, translator: RawTranslator, config: DecodingConfig) -> None:
         self._translator, self.config = translator, config
         self.vocabulary = translator.vocabulary
+        self._alphabet, self._text = Alphabet(self.vocabulary), TextOptions()
+        self._model = RawTranslator(translator.engine, self.vocabulary, self._alphabet.decode)
 
     @classmethod
     def load(
@@ -37,6 +44,7 @@ class Translator:
         average: int = 1,
         *,
         model_class: ModelClass = None,
+        **text_options: Any,
     ) -> Self:
         """Load a run or a CTranslate2 export, from a folder or a URL.
 
@@ -45,18 +53,24 @@ class Translator:
             checkpoint: "best", "latest" or a step.
             average: average the weights of this many of the best or latest checkpoints.
             model_class: the subclass of `Transformer` that it was trained as, if any.
+            **text_options: those of `using`, such as `glossary="terms.tsv"`.
         """
         folder = ModelFolder.open(model, checkpoint, average, "translation")
-        if folder.export_format is None:
-            return cls.from_model(*load_transformer(folder, model_class), folder.config.decoding)
-        if folder.export_format != "ctranslate2":
+        if folder.export_format not in (None, "ctranslate2"):
             raise UserError(
                 f"{model} is a {folder.export_format} export, which its example.py runs. "
                 "Here, give a run's folder or a ctranslate2 export."
             )
         vocabulary = Vocabulary.load(folder.tokenizer_folder)
-        engine = CTranslate2Engine(folder.path, vocabulary)
-        return cls(RawTranslator(engine, vocabulary), folder.config.decoding)
+        # A wrong glossary is refused before the model loads.
+        text = TextOptions().changed(vocabulary, **text_options)
+        if folder.export_format is None:
+            loaded = cls.from_model(*load_transformer(folder, model_class), folder.config.decoding)
+        else:
+            engine = CTranslate2Engine(folder.path, vocabulary)
+            loaded = cls(RawTranslator(engine, vocabulary), folder.config.decoding)
+        loaded._text = text
+        return loaded
 
     @classmethod
     def from_model(
@@ -68,6 +82,20 @@ class Translator:
         if not model.fits(vocabulary):
             raise UserError("The model was made for a vocabulary of another size than this one.")
         return cls(RawTranslator(KerasEngine(model), vocabulary), config or DecodingConfig())
+
+    def using(self, **text_options: Any) -> Self:
+        """The same model with other ways of treating text. Options that are left out stay.
+
+        Args:
+            glossary: a file of terms, or a dict from each term to its translation.
+            memory: the files of a corpus, or a dict from each segment to its translation.
+            protect: regular expressions for text that is to be copied.
+            raw: give each line straight to the model.
+            tag: the tag whose languages pick the sides of those files, in a model with tags.
+        """
+        other = copy.copy(self)
+        other._text = self._text.changed(self.vocabulary, **text_options)
+        return other
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -96,8 +124,10 @@ class Translator:
         """For each line, up to `count` different translations with their scores, best first."""
         if not 1 <= count <= MAX_BEAM:
             raise UserError(f"count cannot be {count}: it should be from 1 to {MAX_BEAM}.")
-        lines = checked_texts(lines, "lines")
-        return self._translator.search(lines, self.config.with_options(options), tag, count)
+        lines, config = checked_texts(lines, "lines"), self.config.with_options(options)
+        if self._text.raw:
+            return self._translator.search(lines, config, tag, count)
+        return translate(lines, Search(self._model, self._alphabet, config, tag, count), self._text)
 
     def score(
         self,

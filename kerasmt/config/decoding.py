@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from kerasmt.config.base import Settings, validate
+from kerasmt.config.data import Files
 from kerasmt.errors import UserError
 
 MAX_BEAM = 256
@@ -64,6 +65,23 @@ class DecodingConfig(Settings):
     def length_limit(self, source_length: int) -> int:
         """The most tokens in the translation of a source. Neither length counts END."""
         return int(self.max_length_ratio * source_length) + LENGTH_MARGIN
+
+
+class TextConfig(Settings):
+    """What is done to text on its way to and from the model."""
+
+    glossary: str | None = Field(None, json_schema_extra={"metavar": "FILE"})
+    """Terms that translations must use: TSV, CSV, xlsx or TBX."""
+    memory: Files = Field((), json_schema_extra={"metavar": "CORPUS"})
+    """Stored translations, in any format that training reads. They come back as they are."""
+    protect: tuple[str, ...] = Field((), json_schema_extra={"metavar": "REGEX", "action": "extend"})
+    """Text that matches one of these patterns is copied, as placeholders are."""
+    raw: bool = False
+    """Give each line straight to the model, with no care for sentences, markup or numbers."""
+
+    def text_options(self) -> dict[str, Any]:
+        """These settings as keywords for `Translator.load`."""
+        return self.model_dump(include=set(TextConfig.model_fields))
 
 
 def _names_a_checkpoint(name: str) -> str:

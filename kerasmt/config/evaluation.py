@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from kerasmt.config.data import Files, ReadingConfig
-from kerasmt.config.decoding import Checkpoint, DecodingConfig, ModelChoice
+from kerasmt.config.decoding import Checkpoint, DecodingConfig, ModelChoice, TextConfig
 
 _CHECKPOINT = ModelChoice.model_fields["checkpoint"]
 
@@ -23,5 +23,5 @@ class _Measures(ModelChoice):
 
 
 # Flags are listed from the last base to the first.
-class EvaluationConfig(ReadingConfig, DecodingConfig, _Measures):
+class EvaluationConfig(ReadingConfig, DecodingConfig, TextConfig, _Measures):
     """What to measure, on which test set, and how to read and translate it."""

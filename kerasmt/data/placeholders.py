@@ -6,8 +6,8 @@ Translation and the corpus report share this recogniser. Its time is linear in t
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import regex
 
@@ -81,7 +81,7 @@ def find_marks(text: str) -> list[Mark]:
     """The tags, escapes, placeholders, addresses and emoji of a text, in order."""
     if not may_have_placeholders(text):
         return []
-    marks = [Mark(*found.span(), found[0], found.lastgroup) for found in _MARK.finditer(text)]
+    marks = [Mark(one.start(), one.end(), one[0], one.lastgroup) for one in _MARK.finditer(text)]
     closed = {tag_name(mark.text) for mark in marks if mark.text.startswith("[/")}
     return [
         mark
@@ -158,10 +158,15 @@ def numbers(text: str) -> Counter[str]:
     return Counter(number_value(found[0]) for found in find_numbers(prose))
 
 
-def blank_out(text: str, marks: Sequence[Mark]) -> str:
-    """The text, as long as it was, with NUL in place of each character of these ordered marks."""
+def blank_out(text: str, spans: Iterable[Sequence[Any]]) -> str:
+    """The text with NUL for each character of these spans, which begin with a start and an end."""
+    return edited(text, [(start, end, "\0" * (end - start)) for start, end, *_ in spans])
+
+
+def edited(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """The text with each (start, end, replacement) made. Insertions keep their order."""
     parts, at = [], 0
-    for mark in marks:
-        parts += [text[at : mark.start], "\0" * (mark.end - mark.start)]
-        at = mark.end
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
+        parts += [text[at:start], replacement]
+        at = max(at, end)
     return "".join([*parts, text[at:]])

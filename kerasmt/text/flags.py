@@ -21,30 +21,56 @@ class Flag:
     message: str
 
 
-SPLIT = Flag("split", "passed --max-source-length, and were translated in pieces")
-MARKUP_LOST = Flag("markup", "lost a tag or placeholder of their source")
-CUT_SHORT = Flag("length", "reached the length limit (see --max-length-ratio)")
-FAILED = Flag("failed", "have no translation, as the model's scores are not finite")
+SPLIT = Flag("split", "The text passed --max-source-length, and was translated in pieces.")
+MARKUP_LOST = Flag("lost", "The model lost a tag or placeholder.")
+CUT_SHORT = Flag("length", "The translation reached the length limit (see --max-length-ratio).")
+FAILED = Flag("failed", "There is no translation, as the model's scores are not finite.")
+PIECEWISE = Flag(
+    "pieces", "To keep the markup, the text between the marks was translated in pieces."
+)
+UNTRANSLATED = Flag(
+    "untranslated", "No translation kept the markup and numbers, so this is the source."
+)
+CHOICES = Flag("untranslated", "A plural or select message is left as it is.")
+MEMORY = Flag("memory", "The stored translation has other markup than its source.")
+
+# For each kind of flag, what can be said of the lines that have it.
+_KINDS = {
+    "markup": "had a tag or placeholder put in or taken out",
+    "number": "have a number that the model changed",
+    "term": "had a glossary term put in",
+    "loop": "repeat themselves",
+    "short": "are far shorter than their source",
+    "pieces": "were translated in pieces, to keep their markup",
+    "untranslated": "were left as they are, to keep their structure",
+    "memory": "are from the memory, with other markup than their source",
+    "split": "passed --max-source-length, and were translated in pieces",
+    "length": "reached the length limit (see --max-length-ratio)",
+    "failed": "have no translation, as the model's scores are not finite",
+    "lost": "lost a tag or placeholder of their source",
+}
 
 
 class FlagSummary:
     """Counts the flags of one input's lines, in constant memory."""
 
     def __init__(self) -> None:
-        self.lines = 0
-        self._counts: Counter[Flag] = Counter()
-        self._first_lines: dict[Flag, list[int]] = defaultdict(list)
+        self.lines = self.flagged = 0
+        self._counts: Counter[str] = Counter()
+        self._first_lines: dict[str, list[int]] = defaultdict(list)
 
-    def add(self, flags: Iterable[Flag]) -> None:
-        """Count the next line."""
+    def add(self, flags: Iterable[Flag], line: int | None = None) -> None:
+        """Count a line, by default the next."""
+        kinds = dict.fromkeys(flag.kind for flag in flags)
         self.lines += 1
-        for flag in flags:
-            self._counts[flag] += 1
-            if self._counts[flag] <= _LINES_NAMED:
-                self._first_lines[flag].append(self.lines)
+        self.flagged += bool(kinds)
+        for kind in kinds:
+            self._counts[kind] += 1
+            if self._counts[kind] <= _LINES_NAMED:
+                self._first_lines[kind].append(line or self.lines)
 
     def log(self) -> None:
-        """Warn once of each flag."""
-        for flag, count in self._counts.items():
-            named = line_list(self._first_lines[flag], count).removesuffix(".")
-            logger.warning("%d of %d lines %s: %s.", count, self.lines, flag.message, named)
+        """Warn once of each kind of flag."""
+        for kind, count in self._counts.items():
+            named = line_list(self._first_lines[kind], count).removesuffix(".")
+            logger.warning("%d of %d lines %s: %s.", count, self.lines, _KINDS[kind], named)

@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
@@ -22,6 +22,8 @@ _INVISIBLE = ("Cc", "Cf", "Zs")  # Unicode categories: controls, format marks an
 _SLOTS_FOR_EACH_SENTENCE = 256
 _WIDENINGS = 2
 
+Decoder = Callable[[Sequence[Ids]], list[str]]
+
 
 @dataclass(frozen=True)
 class Translation:
@@ -29,7 +31,7 @@ class Translation:
 
     text: str
     score: float
-    """Log-probability / length ** length penalty. For a line cut into pieces, their mean."""
+    """Log-probability / length ** length penalty. For several sentences, their mean."""
     flags: tuple[Flag, ...] = ()
     """The reasons to look at it."""
 
@@ -37,9 +39,12 @@ class Translation:
 class RawTranslator:
     """Gives each line one line: blank for a blank, and visible text for anything else."""
 
-    def __init__(self, engine: Engine, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, engine: Engine, vocabulary: Vocabulary, decode: Decoder | None = None
+    ) -> None:
         self.engine = engine
         self.vocabulary = vocabulary
+        self._decode = decode or vocabulary.target.decode
 
     def translate(
         self, lines: Iterable[str], config: DecodingConfig, tag: str | None = None
@@ -51,8 +56,6 @@ class RawTranslator:
         self, lines: Iterable[str], config: DecodingConfig, tag: str | None = None, count: int = 1
     ) -> list[list[Translation]]:
         """Each line's 1 to `count` translations, best first. The beam is at least `count` wide."""
-        if count > 1 and config.sample:
-            raise UserError("--n-best needs beam search. For more samples, use another --seed.")
         lines = [line.strip() for line in lines]
         encoded = self.vocabulary.encode_source(lines, tag)
         groups = [
@@ -66,6 +69,23 @@ class RawTranslator:
             for line, group in zip(lines, groups, strict=True)
         ]
 
+    def hypotheses(
+        self,
+        sentences: Sequence[str],
+        config: DecodingConfig,
+        tag: str | None,
+        count: int,
+        banned: str,
+    ) -> list[list[Translation]]:
+        """All that the beam finds for each sentence, without the `banned` characters.
+
+        It widens, up to a point, for a sentence that has fewer than `count`.
+        """
+        texts, characters = self._token_texts if banned else [], set(banned)
+        tokens = [token for token, text in enumerate(texts) if not characters.isdisjoint(text)]
+        sources = self.vocabulary.encode_source(sentences, tag)
+        return self._search_until_enough(sources, config, count, tokens)
+
     def _pieces(self, line: str, ids: Ids, limit: int, tag: str | None) -> Sequence[Ids]:
         if len(ids) <= limit:
             return [ids] if line else []
@@ -73,12 +93,14 @@ class RawTranslator:
         return encode(split_line(line, lambda text: len(encode([text])[0]) <= limit))
 
     def _search_until_enough(
-        self, sources: Sequence[Ids], config: DecodingConfig, count: int
+        self, sources: Sequence[Ids], config: DecodingConfig, count: int, banned: Ids = ()
     ) -> list[list[Translation]]:
         """Search again for the few sources whose hypotheses were invisible, or equal as text."""
+        if count > 1 and config.sample:
+            raise UserError("--n-best needs beam search. For more samples, use another --seed.")
         results: list[list[Translation]] = [[] for _ in sources]
 
-        def search_where_fewer(least: int, beam: int, banned: Ids = ()) -> None:
+        def search_where_fewer(least: int, beam: int, banned: Ids) -> None:
             wanting = [at for at, result in enumerate(results) if len(result) < least]
             wide = config.model_copy(update={"beam": min(beam, MAX_BEAM)})
             found = self._search([sources[at] for at in wanting], wide, banned)
@@ -87,7 +109,7 @@ class RawTranslator:
 
         beam = max(config.beam, count)
         for widening in range(1 + (_WIDENINGS if count > 1 else 0)):
-            search_where_fewer(count, beam * 2**widening)
+            search_where_fewer(count, beam * 2**widening, banned)
         if not all(results):
             search_where_fewer(1, beam, self._invisible_tokens)
         # Only a model whose scores are not finite finds nothing. Validation must survive it.
@@ -111,7 +133,7 @@ class RawTranslator:
 
     def _read(self, hypotheses: Sequence[Hypothesis], limit: int) -> list[Translation]:
         """The hypotheses as distinct, visible lines."""
-        texts = self.vocabulary.target.decode([list(ids) for ids, _ in hypotheses])
+        texts = self._decode([ids for ids, _ in hypotheses])
         distinct: dict[str, Hypothesis] = {}
         for text, hypothesis in zip(map(_one_line, texts), hypotheses, strict=True):
             if _is_visible(text):
@@ -122,10 +144,14 @@ class RawTranslator:
         ]
 
     @functools.cached_property
+    def _token_texts(self) -> list[str]:
+        target = self.vocabulary.target
+        return target.decode([[token] for token in range(len(target))])
+
+    @functools.cached_property
     def _invisible_tokens(self) -> list[int]:
         """The tokens that show nothing by themselves: spaces, controls and parts of characters."""
-        target = self.vocabulary.target
-        texts = target.decode([[token] for token in range(len(target))])
+        texts = self._token_texts
         invisible = (token for token, text in enumerate(texts) if not _is_visible(_one_line(text)))
         return [token for token in invisible if token != END]
 
@@ -139,21 +165,28 @@ def _is_visible(text: str) -> bool:
     return any(unicodedata.category(character) not in _INVISIBLE for character in text)
 
 
-def _join(line: str, pieces: Sequence[list[Translation]], count: int) -> list[Translation]:
-    """A line's translations from its pieces'. Each alternative differs from the best in one."""
-    if not pieces:
-        return [Translation("", 0.0)]
-    best, marks = [found[0] for found in pieces], placeholders(line)
+def combinations(pieces: Sequence[list[Translation]]) -> Iterator[list[Translation]]:
+    """The best translation of each piece, and then the alternatives that differ in one piece."""
+    best = [found[0] for found in pieces]
+    yield best
     changes = [(at, other) for at, found in enumerate(pieces) for other in found[1:]]
     changes.sort(key=lambda change: best[change[0]].score - change[1].score)
+    for at, other in changes:
+        yield [*best[:at], other, *best[at + 1 :]]
+
+
+def _join(line: str, pieces: Sequence[list[Translation]], count: int) -> list[Translation]:
+    """A line's translations from its pieces'."""
+    if not pieces:
+        return [Translation("", 0.0)]
+    marks = placeholders(line)
     joined: dict[str, Translation] = {}
-    for at, other in [(0, best[0]), *changes]:
-        if len(joined) == count:
-            break
-        parts = [*best[:at], other, *best[at + 1 :]]
+    for parts in combinations(pieces):
         text = join_pieces([part.text for part in parts])
         flags = [SPLIT] * (len(parts) > 1) + [MARKUP_LOST] * bool(marks - placeholders(text))
         flags += dict.fromkeys(flag for part in parts for flag in part.flags)
         score = statistics.fmean(part.score for part in parts)
         joined.setdefault(text, Translation(text, score, tuple(flags)))
+        if len(joined) == count:
+            break
     return list(joined.values())

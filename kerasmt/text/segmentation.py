@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-_UNSPACED_STOPS = "。！？"
+UNSPACED_STOPS = "。！？"
 _CLOSERS = "\"'”“’»«)\\]」』）"
-_SENTENCE_END = re.compile(rf"[.!?…؟।][{_CLOSERS}]*\s+|[{_UNSPACED_STOPS}]+[」』）”]*\s*")
+_SENTENCE_END = re.compile(rf"[.!?…؟।][{_CLOSERS}]*\s+|[{UNSPACED_STOPS}]+[」』）”]*\s*")
 _SPACE = re.compile(r"\s+")
 
 
@@ -16,24 +16,29 @@ def split_line(line: str, fits: Callable[[str], bool]) -> list[str]:
     translate only the first of several.
     """
     ends = [match.end() for match in _SENTENCE_END.finditer(line)]
-    sentences = (line[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
-    return [piece for sentence in sentences for piece in _halve(sentence.strip(), fits)]
+    sentences = zip([0, *ends], [*ends, len(line)], strict=True)
+    return [line[start:end] for span in sentences for start, end in halves(line, *span, fits)]
 
 
-def _halve(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
-    if not text:
+def halves(
+    text: str, start: int, end: int, fits: Callable[[str], bool]
+) -> Iterator[tuple[int, int]]:
+    """The places of the pieces of `text[start:end]`, halved between words until each `fits`."""
+    part = text[start:end].strip()
+    if not part:
         return
-    if len(text) == 1 or fits(text):
-        yield text
+    start = text.index(part[0], start)
+    if len(part) == 1 or fits(part):
+        yield start, start + len(part)
         return
-    middle = len(text) // 2
-    spaces = _SPACE.finditer(text, middle // 2, middle + middle // 2 + 1)
+    middle = len(part) // 2
+    spaces = _SPACE.finditer(part, middle // 2, middle + middle // 2 + 1)
     cut = min((space.start() for space in spaces), key=lambda at: abs(at - middle), default=middle)
-    yield from _halve(text[:cut].strip(), fits)
-    yield from _halve(text[cut:].strip(), fits)
+    yield from halves(text, start, start + cut, fits)
+    yield from halves(text, start + cut, start + len(part), fits)
 
 
 def join_pieces(texts: Sequence[str]) -> str:
     """One line, with a space after each piece unless its script uses none."""
-    spaced = (text if text.endswith(tuple(_UNSPACED_STOPS)) else text + " " for text in texts)
+    spaced = (text if text.endswith(tuple(UNSPACED_STOPS)) else text + " " for text in texts)
     return "".join(spaced).rstrip(" ")

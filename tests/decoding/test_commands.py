@@ -87,8 +87,12 @@ def test_each_line_gives_one_line(trained_run, translator, sources):
     assert [*outputs[:3], outputs[-1]] == translator.translate(sources[:4])
     assert outputs[-2] == " ".join(translator.translate(sources))
     assert not result.stdout.isascii()
+    assert outputs[-3] == "<b>{0}</b>"
+
+    result = run("translate", trained_run, "--raw", stdin=text)
+    assert len(result.stdout.splitlines()) == 12
     assert "translated in pieces: line 11" in result.stderr
-    assert "1 of 12 lines lost a tag or placeholder of their source: line 10." in result.stderr
+    assert "2 of 12 lines lost a tag or placeholder of their source: lines 9, 10." in result.stderr
 
 
 @pytest.mark.parametrize("options", [{}, {"beam": 1}, {"sample": True}], ids=str)
@@ -145,7 +149,7 @@ def test_n_best_from_a_compressed_file_and_chosen_weights(trained_run, sources, 
     first, blank = map(json.loads, call(translate, trained_run, *options, "--average", 2))
     assert blank == {"line": 2, "translations": [{"text": "", "score": 0}]}
     assert len({one["text"] for one in first["translations"]}) == 8
-    scores = [one["score"] for one in first["translations"]]
+    scores = [one["score"] for one in first["translations"] if "flags" not in one]
     assert scores == sorted(scores, reverse=True)
 
     best = [first["translations"][0]["text"]]

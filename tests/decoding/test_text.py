@@ -1,4 +1,4 @@
-"""The text layer, with a real tokenizer and an engine whose answers are scripted."""
+"""Raw translation, with a real tokenizer and an engine whose answers are scripted."""
 
 import logging
 import math
@@ -55,7 +55,7 @@ class Scripted:
 
 def translator(script=lambda source: [source], tags=None, **defaults):
     text = RawTranslator(Scripted(script), Vocabulary(TOKENIZER, tags=tags))
-    return Translator(text, DecodingConfig(**defaults))
+    return Translator(text, DecodingConfig(**defaults)).using(raw=True)
 
 
 @pytest.fixture
