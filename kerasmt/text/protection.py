@@ -170,7 +170,9 @@ def _spelling(term: Term, written: str) -> str:
 def with_tags(sentence: Sentence, alphabet: Alphabet) -> Sentence | None:
     """The sentence with its tags in it, if they are whole pairs that the model may have seen."""
     hidden, kinds = sentence.hidden, [mark.kind for mark in sentence.hidden]
-    if not hidden or 2 * kinds.count("opening") != len(kinds) or kinds[0] != "opening":
+    if not (hidden and alphabet.knows_tags):
+        return None
+    if 2 * kinds.count("opening") != len(kinds) or kinds[0] != "opening":
         return None
     if not all(one.text.isprintable() and alphabet.copies(one.text) for one in hidden):
         return None

@@ -10,7 +10,7 @@ import regex
 
 from kerasmt.data.placeholders import Mark, blank_out, edited, find_marks
 from kerasmt.data.tokenization.tokenizer import Tokenizer
-from kerasmt.data.tokenization.tokens import UNKNOWN
+from kerasmt.data.tokenization.tokens import END, UNKNOWN
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 
 CASED = r"[\p{Latin}\p{Greek}\p{Cyrillic}]"
@@ -35,6 +35,8 @@ class Alphabet:
         self._unknown: dict[str, bool] = {}
         self.lower_case = "".join(self._characters).islower()
         """Whether the model has seen no capitals."""
+        self.knows_tags = any("</" in piece for piece in self._target.pieces[END + 1 :])
+        """Whether it was trained on so many closing tags that its tokenizer learned them."""
 
     def copies(self, text: str) -> bool:
         """Whether both sides have pieces for this text, so that the model may have seen it."""
@@ -94,7 +96,7 @@ class Alphabet:
                 costs = [len(tokens) for tokens in self._target.encode(words)]
                 text += self._lacking_capitals[costs.index(min(costs))].upper()
             text += run
-        return text
+        return text.strip()
 
     @cached_property
     def _lacking_capitals(self) -> list[str]:

@@ -12,7 +12,7 @@ import sentencepiece
 from kerasmt.data.tokenization.tokenizer import (
     Tokenizer,
     parse_model,
-    usable_cores,
+    threads_for,
     with_rare_pieces,
 )
 from kerasmt.data.tokenization.tokens import SPECIAL_PIECES, UNKNOWN
@@ -144,7 +144,7 @@ class _SentencePiece:
 
     def split(self, texts: list[str]) -> list[list[str]]:
         if self._words is None:
-            return self._processor.Encode(texts, out_type=str, num_threads=usable_cores())
+            return self._processor.Encode(texts, out_type=str, num_threads=threads_for(texts))
         return [
             [
                 piece

@@ -28,6 +28,7 @@ _SPECIAL_IDS = {"pad": PAD, "unk": UNKNOWN, "bos": BEGIN, "eos": END}
 LONGEST_SAMPLE = 1000
 # A unigram model depends on how its sums are split, so this must not follow the machine.
 _TRAINER_THREADS = 4
+_CHARACTERS_FOR_THREADS = 10_000
 
 
 class Tokenizer:
@@ -149,12 +150,18 @@ class Tokenizer:
         return [UNKNOWN, *(id_ for id_ in range(len(self)) if self._processor.IsByte(id_))]
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
-        """Each text's ids, with no BEGIN or END. It runs on all cores."""
-        return self._processor.Encode(list(texts), num_threads=usable_cores())
+        """Each text's ids, with no BEGIN or END. Many texts run on all cores."""
+        texts = list(texts)
+        return self._processor.Encode(texts, num_threads=threads_for(texts))
 
     def decode(self, sequences: Iterable[Iterable[int]]) -> list[str]:
         """Each sequence's text. PAD, BEGIN, END and tags leave no trace."""
         return [self._processor.DecodeIds([int(id_) for id_ in ids]) for ids in sequences]
+
+
+def threads_for(texts: Sequence[str]) -> int:
+    """The threads to encode with. Starting one takes longer than a few short texts do."""
+    return 1 if sum(map(len, texts)) < _CHARACTERS_FOR_THREADS else usable_cores()
 
 
 def usable_cores() -> int:
