@@ -72,7 +72,7 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
     def unfused(self, logits: tf.Tensor, labels: tf.Tensor) -> TokenLosses:
         """The same figures from `logits` [tokens, classes]."""
         unsmoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        correct = tf.equal(tf.argmax(logits, axis=1, output_type=tf.int32), labels)
+        correct = _at_least(logits, tf.gather(logits, labels, batch_dims=1)) == 1
         return TokenLosses(self.call(labels, logits), unsmoothed, tf.cast(correct, tf.float32))
 
     def _constant(self, classes: int) -> float:
@@ -165,7 +165,7 @@ class _Softmax(NamedTuple):
 def _whole_softmax(logits: tf.Tensor, labels: tf.Tensor) -> _Softmax:
     highest, label_logit = tf.reduce_max(logits, axis=1), tf.gather(logits, labels, batch_dims=1)
     exponentials = tf.exp(logits - highest[:, None])
-    wins = label_logit >= highest
+    wins = _at_least(logits, label_logit) == 1
     return _Softmax(exponentials, highest, label_logit, wins, tf.zeros_like(highest))
 
 
@@ -190,7 +190,13 @@ def _sampled_softmax(
     exponentials = tf.exp(logits - highest[:, None]) * weights
     counted = tf.where(drawn, tf.gather(weights, column), 0.0)
     extra = (1 - counted) * tf.exp(label_logit - highest)
-    return _Softmax(exponentials, highest, label_logit, label_logit >= highest, extra)
+    wins = _at_least(logits, label_logit) == tf.cast(drawn, tf.float32)
+    return _Softmax(exponentials, highest, label_logit, wins, extra)
+
+
+def _at_least(logits: tf.Tensor, label_logit: tf.Tensor) -> tf.Tensor:
+    """How many logits reach the label's. A tie is no win, or a collapsed model would look right."""
+    return tf.reduce_sum(tf.cast(~(logits < label_logit[:, None]), tf.float32), axis=1)
 
 
 class Consistency(NamedTuple):

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from kerasmt import LabelSmoothedCrossEntropy
-from kerasmt.training.sampled_softmax import DRAWS, CandidateSampler, sampler_for
+from kerasmt.training.sampled_softmax import DRAWS, Candidates, CandidateSampler, sampler_for
 
 RANDOM = np.random.default_rng(0)
 HIDDEN = tf.constant(RANDOM.normal(size=(9, 6)), tf.float32)
@@ -106,3 +106,12 @@ def test_sampled_form_equals_its_definition_and_leaves_other_rows_alone(number):
     untouched = sorted(set(np.flatnonzero(weights == 0)) - set(LABELS.numpy()))
     assert untouched
     assert not found[2].numpy()[untouched].any()
+
+
+@pytest.mark.parametrize("drawn", [None, [0, 1, 2], [2, 3]])
+def test_a_label_that_only_ties_is_not_right(drawn):
+    criterion, labels = LabelSmoothedCrossEntropy(), tf.constant([0, 1, 1])
+    hidden, matrix = tf.constant([[0.0, 0, 0, 0], [0, 1, 1, 0], [0, 1, 0, 0]]), tf.eye(4)
+    sample = drawn and Candidates(tf.constant(drawn), tf.ones(len(drawn)))
+    assert criterion.fused(hidden, matrix, labels, sample).correct.numpy().tolist() == [0, 0, 1]
+    assert criterion.unfused(hidden, labels).correct.numpy().tolist() == [0, 0, 1]
