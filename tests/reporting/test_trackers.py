@@ -150,6 +150,18 @@ def test_mlflow_continues_one_run(tmp_path, capfd, warnings):
     assert (capfd.readouterr().out, warnings()) == ("", [])
 
 
+def test_mlflow_takes_any_tag_and_a_deleted_experiment(tmp_path, warnings):
+    import mlflow
+
+    client = mlflow.MlflowClient()
+    client.delete_experiment(client.create_experiment("gone"))
+    tags = ["en/de/", "/a", "b//c", ".."]
+    Run(tmp_path / "run", trackers=["mlflow"], project="gone", tags=tags).train(10).end()
+    assert {"en/de/_", "_/a", "b/_/c", "_"} <= set(mlflow_run("gone")[1].data.tags)
+    assert mlflow_steps("gone", "loss/train") == [10]
+    assert warnings() == ["Restoring MLflow's deleted experiment gone, to track this run."]
+
+
 def test_mlflow_stores_checkpoints_as_a_runs_folder(tmp_path):
     names = {"config.yaml", "tokenizer/a.model", "ckpt-1.json", "ckpt-1.index", "ckpt-1.data-0"}
     folder = tmp_path / "checkpoints"

@@ -1,6 +1,7 @@
 """MLflow."""
 
 import contextlib
+import logging
 import os
 import re
 import time
@@ -16,6 +17,8 @@ from kerasmt.runs.folder import CONFIG, TOKENIZER
 from kerasmt.training.callbacks import TrainingResult
 
 _ID_TAG, _ARTIFACTS = "kerasmt.run_id", "checkpoints"
+
+logger = logging.getLogger("kerasmt")
 
 
 class MlflowClient(Client):
@@ -84,7 +87,12 @@ class MlflowClient(Client):
             except self._mlflow.MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":  # By another run of a sweep.
                     raise
-        return str(self._client.get_experiment_by_name(name).experiment_id)
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment.lifecycle_stage == "deleted":
+            # Its name stays taken until MLflow's garbage collection has removed it.
+            logger.warning("Restoring MLflow's deleted experiment %s, to track this run.", name)
+            self._client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
 
     def _describe(self, settings: Mapping[str, Any], known: Mapping[str, str]) -> None:
         """A parameter can never change, so a resumed run's new value becomes a tag."""
@@ -98,5 +106,6 @@ class MlflowClient(Client):
 
 
 def _legal(name: str) -> str:
-    """A name in the characters that MLflow takes: `chrf++` becomes `chrf__`."""
-    return re.sub(r"[^/\w.\- ]", "_", name)
+    """MLflow takes few characters, and only what is a plain relative path: `chrf++` is `chrf__`."""
+    parts = re.sub(r"[^/\w.\- ]", "_", name).split("/")
+    return "/".join(re.sub(r"^\.*$|^\.\.", "_", part) for part in parts)
