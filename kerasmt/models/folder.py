@@ -56,6 +56,7 @@ class ModelFolder:
         path = (
             import_model(model) if is_import else locate(model, choice.checkpoint, choice.average)
         )
+        RunFolder(path).check_tokenizer()
         export = Description.load(path) if (path / DESCRIPTION).is_file() else None
         config = (
             ModelDescription(decoding=export.decoding) if export else ModelDescription.load(path)

@@ -1,6 +1,7 @@
 """The files of a run's folder, and which of its checkpoints is meant by a name."""
 
 import contextlib
+import hashlib
 import itertools
 import json
 import logging
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 CONFIG, STATUS, POINTER, TOKENIZER = "config.yaml", "status.json", "checkpoint", "tokenizer"
 SEEN_SOURCES = "seen-sources.npy"
 CHECKPOINT_NAME, PARTIAL = "ckpt", ".partial"
+_TOKENIZER_HASHES = "tokenizer-hashes.json"
 _SET_ASIDE = "set-aside"
 # Exact, because a folder may also hold a user's own `ckpt-7.keras`.
 _CHECKPOINT_FILE = re.compile(
@@ -130,6 +132,24 @@ class RunFolder:
                 f"{FORMAT_VERSION}. Upgrade kerasmt."
             )
 
+    def seal_tokenizer(self) -> None:
+        """Record which tokenizer the weights are for. Users may edit its small descriptions."""
+        files = list((self.path / TOKENIZER).iterdir())
+        flush_to_disk(files)
+        deciding = (one for one in files if one.name.endswith((".model", "tokenizer.json")))
+        write_json(self.path / _TOKENIZER_HASHES, {one.name: _sha256(one) for one in deciding})
+
+    def check_tokenizer(self) -> None:
+        """Another tokenizer of the same size would load, and give gibberish."""
+        is_sealed = (self.path / _TOKENIZER_HASHES).exists()
+        for name, digest in read_json(self.path / _TOKENIZER_HASHES).items() if is_sealed else ():
+            file = self.path / TOKENIZER / name
+            if not file.is_file() or _sha256(file) != digest:
+                raise UserError(
+                    f"{file} is missing or damaged, or is not the tokenizer that this model was "
+                    "trained with. Restore it from a copy of the run."
+                )
+
     def ranked_steps(self) -> list[int]:
         """The validated checkpoints on disk, best first, by the newest readable state."""
         steps = self.steps()
@@ -205,3 +225,7 @@ class RunFolder:
             return json.loads((self.path / STATUS).read_text(encoding="utf-8")).get("status")
         except (OSError, ValueError):
             return None
+
+
+def _sha256(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kerasmt.errors import TrainingError
 from kerasmt.runs.directory import RunDirectory
-from kerasmt.runs.folder import STATUS, TOKENIZER, flush_to_disk
+from kerasmt.runs.folder import STATUS, TOKENIZER
 from kerasmt.runs.record import RunRecord, TrainerRecord
 from kerasmt.training.callbacks import Callback, CheckpointEvent, RunDescription, TrainingResult
 
@@ -23,16 +23,20 @@ class RunContext:
     """Writes what makes the run's folder a model folder, apart from the weights."""
     started: float | None = None
     """When the work on the run began, by `time.monotonic`, if that was before `train()`."""
+    log_new_rate: Callable[[int], None] | None = None
+    """Says what changed settings do to the rate at the step that the run resumes from."""
 
     def begin(self, step: int) -> None:
         """Store what defines the run, which is about to train from `step`."""
         if self.directory is None:
             return
         folder = self.directory.folder
+        if self.log_new_rate:
+            self.log_new_rate(step)
         try:
             if self.save_model and not (step and (folder.path / TOKENIZER).exists()):
                 self.save_model(folder.path)
-                flush_to_disk((folder.path / TOKENIZER).iterdir())
+                folder.seal_tokenizer()
             self.record.write(folder)
             folder.write_status("running", step=step)
         except OSError as error:

@@ -17,6 +17,15 @@ def test_a_model_loads_without_its_training_settings(trained_run, tmp_path):
     assert Translator.load(folder).translate(LINES) == Translator.load(trained_run).translate(LINES)
 
 
+def test_another_tokenizer_of_the_same_size_is_refused(trained_run, tmp_path):
+    folder = shutil.copytree(trained_run, tmp_path / "run")
+    file = folder / "tokenizer" / "joint.model"
+    file.write_bytes(file.read_bytes().replace(b"dog", b"god"))
+    for use in (Translator.load, Trainer.from_run):
+        with pytest.raises(UserError, match="not the tokenizer that this model was trained with"):
+            use(folder)
+
+
 @pytest.mark.parametrize("average", [0, -1])
 def test_an_average_of_no_checkpoints_is_refused(average, trained_run):
     with pytest.raises(UserError, match=r"--average .* at least 1"):
