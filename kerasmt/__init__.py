@@ -7,6 +7,8 @@ need no TensorFlow never wait for it.
 import importlib
 from typing import Any
 
+from kerasmt.errors import check_keras_backend
+
 __version__ = "0.1.0"
 
 _NAMES = {
@@ -46,7 +48,11 @@ __all__ = sorted(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'kerasmt' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kerasmt.{_MODULES[name]}"), name)
+    try:
+        return getattr(importlib.import_module(f"kerasmt.{_MODULES[name]}"), name)
+    except ModuleNotFoundError:
+        check_keras_backend()  # Keras cannot be imported with a backend that is not installed.
+        raise
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,9 @@
 """The errors meant for users."""
 
 import importlib.util
+import os
 import re
+import sys
 from types import ModuleType
 
 # A password may hold a slash that was not escaped, but digits before a slash are a port.
@@ -57,3 +59,14 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
     """Refuse a missing extra early, without the seconds that importing it can take."""
     if importlib.util.find_spec(module) is None:
         import_extra(module, extra, purpose)
+
+
+def check_keras_backend() -> None:
+    """Keras fixes its backend when it is first imported."""
+    keras = sys.modules.get("keras")
+    backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND") or "tensorflow"
+    if backend != "tensorflow":
+        raise UserError(
+            f"kerasmt needs Keras's TensorFlow backend, not {backend}. "
+            "Set KERAS_BACKEND=tensorflow before Python imports Keras."
+        )

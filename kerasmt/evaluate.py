@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kerasmt.cli.command import run_command
-from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.flags import parse_model_flags
 from kerasmt.config.base import validate
 from kerasmt.config.evaluation import EvaluationConfig
 from kerasmt.reporting.figures import title_of
@@ -32,7 +32,7 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = parse_flags(EvaluateConfig, arguments, "evaluate", positional=("model",))
+    given = parse_model_flags(EvaluateConfig, arguments, "evaluate")
     config = validate(EvaluateConfig, given)
 
     from kerasmt.api.evaluation import evaluate_model

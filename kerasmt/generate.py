@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kerasmt.api.generator import TextGenerator
 from kerasmt.cli.command import run_command
-from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.flags import parse_model_flags
 from kerasmt.config.base import validate
 from kerasmt.config.decoding import GenerationConfig, WeightsChoice
 from kerasmt.reporting.console.terminal import on_terminal
@@ -21,7 +21,7 @@ class GenerateConfig(GenerationConfig, _Prompt):
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = parse_flags(GenerateConfig, arguments, "generate", positional=("model",))
+    given = parse_model_flags(GenerateConfig, arguments, "generate")
     config = validate(GenerateConfig, given)
     generator = TextGenerator.load(config.model, config.checkpoint, config.average)
     options = config.model_dump(include=set(GenerationConfig.model_fields))

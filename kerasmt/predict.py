@@ -10,7 +10,7 @@ from pydantic import Field
 from kerasmt.api.predictors import Classifier, QualityEstimator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.estimates import coloured_line, plain_line
-from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.flags import parse_model_flags
 from kerasmt.cli.streams import as_available, input_lines, print_groups
 from kerasmt.config.base import validate
 from kerasmt.config.data import Encoding, Files, ReadingConfig
@@ -41,7 +41,7 @@ class PredictConfig(WeightsChoice):
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = parse_flags(PredictConfig, arguments, "predict", positional=("model",))
+    given = parse_model_flags(PredictConfig, arguments, "predict")
     config = validate(PredictConfig, given)
     run = ModelFolder.open(
         config.model, config.checkpoint, config.average, "classification", "quality"

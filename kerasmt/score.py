@@ -9,7 +9,7 @@ from pydantic import Field
 
 from kerasmt.api.translator import Translator
 from kerasmt.cli.command import run_command
-from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.flags import parse_model_flags
 from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, json_line, print_groups
 from kerasmt.config.base import validate
 from kerasmt.config.data import Files, ReadingConfig
@@ -37,7 +37,7 @@ class ScoreConfig(ReadingConfig, _Scoring):
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = parse_flags(ScoreConfig, arguments, "score", positional=("model",))
+    given = parse_model_flags(ScoreConfig, arguments, "score")
     config = validate(ScoreConfig, given)
     # Reading is far faster than scoring, so a fault at the corpus's end is worth finding first.
     total = _count_pairs(config)

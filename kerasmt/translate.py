@@ -11,7 +11,7 @@ from pydantic import Field
 from kerasmt.api.translator import Translator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.flagged import flag_report
-from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.flags import parse_model_flags
 from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, input_lines, json_line, print_groups
 from kerasmt.config.base import validate
 from kerasmt.config.data import Encoding
@@ -37,7 +37,7 @@ class TranslateConfig(DecodingConfig, TextConfig, ModelChoice):
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = parse_flags(TranslateConfig, arguments, "translate", positional=("model",))
+    given = parse_model_flags(TranslateConfig, arguments, "translate")
     config = validate(TranslateConfig, given)
     lines = input_lines(config.input, config.encoding)
     inputs = [config.input, config.glossary, *config.memory]

@@ -15,7 +15,7 @@ from kerasmt.config.run import TrainConfig
 from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.cluster import shared_settings
 from kerasmt.distributed.replicas import replicas_of
-from kerasmt.errors import UserError
+from kerasmt.errors import UserError, check_keras_backend
 from kerasmt.reporting.console.terminal import show_messages
 from kerasmt.reporting.reporters import build_callbacks
 from kerasmt.runs.folder import CONFIG, RunFolder
@@ -85,6 +85,7 @@ class Trainer:
         strategy: tf.distribute.Strategy | None = None,
         context: RunContext | None = None,
     ) -> None:
+        check_keras_backend()
         self.model, self.optimizer = model, bare_optimizer(optimizer)
         self.config = checked_config(config or TrainerConfig(), val_loader is not None, accumulate)
         if self.config.report.console:

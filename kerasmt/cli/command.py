@@ -1,5 +1,6 @@
 """The frame around every command: messages on stderr, and the exit status."""
 
+import errno
 import logging
 import os
 import signal
@@ -7,15 +8,18 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
+from kerasmt.cli.process import fill_closed_streams, keep_freed_memory, quieten_tensorflow
 from kerasmt.errors import Interrupted, TrainingError, UserError, without_logins
 from kerasmt.reporting.console.terminal import show_messages
 
 logger = logging.getLogger("kerasmt")
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def run_command(main: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> NoReturn:
     """Call a command's `main`, and exit with the status that its outcome calls for."""
+    fill_closed_streams()
     keep_freed_memory()
     quieten_tensorflow()
     show_messages()
@@ -34,11 +38,26 @@ def _status_of(main: Callable[[Sequence[str]], None], arguments: Sequence[str]) 
         sys.stdout.flush()
     except (UserError, TrainingError) as error:
         logger.error("%s", error)
-        return 2 if isinstance(error, UserError) else 1
+        return 2 if isinstance(error, UserError) and not _for_lack_of_room(error) else 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
-    except BrokenPipeError:
-        # The reader has had enough, as `head` does. Python flushes stdout once more at exit.
+    except OSError as error:
+        if error.errno not in (*_NO_ROOM, errno.EPIPE, errno.EBADF, errno.EIO):
+            raise
+        # Python flushes stdout once more at exit, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if error.errno == errno.EPIPE:  # The reader has had enough, as `head` does.
+            return 141
+        remedy = "Free some disk space" if error.errno in _NO_ROOM else "Check that it is open"
+        place = error.filename or "the input or output"
+        logger.error("Cannot use %s: %s. %s.", place, error.strerror, remedy)
+        return 1
     return 0
+
+
+def _for_lack_of_room(error: BaseException | None) -> bool:
+    """A full disk is no fault of the input, whichever write ran into it."""
+    if error is None:
+        return False
+    is_full = isinstance(error, OSError) and error.errno in _NO_ROOM
+    return is_full or _for_lack_of_room(error.__cause__ or error.__context__)

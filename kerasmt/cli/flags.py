@@ -6,11 +6,14 @@ file and validated once, so a wrong flag and a wrong key in a file get the same 
 
 import argparse
 import typing
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn
 
+from pydantic import Field, create_model
 from pydantic.fields import FieldInfo
 
+from kerasmt.cli.process import use_devices
 from kerasmt.config.base import Settings, alternatives, flag, is_group, merge, nest, suggest
 from kerasmt.errors import UserError
 
@@ -53,17 +56,36 @@ def parse_flags(
     given, unknown = parser.parse_known_args(arguments)
     if unknown:
         word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
-        hint = _hint(word, known)
+        if not word.startswith("-"):
+            raise UserError(
+                _stray(word, [one for one in known if one not in arguments], parser.prog)
+            )
+        beside, advice = _HABITS.get(word, (None, ""))
+        hint = f" {advice}" if beside in known else suggest(word, known)
         raise UserError(f"{word} is not an option of {parser.prog}.{hint or ' See --help.'}")
     return merge(*(nest(name, value) for name, value in vars(given).items()))
 
 
-def _hint(word: str, known: Sequence[str]) -> str:
-    if not word.startswith("-"):
-        takers = [option for option in _TAKING_FILES if option in known]
-        return f" Files follow a flag, as in: {takers[0]} {word}" if takers else ""
-    beside, advice = _HABITS.get(word, (None, ""))
-    return f" {advice}" if beside in known else suggest(word, known)
+class _Devices(Settings):
+    devices: tuple[str, ...] = Field((), json_schema_extra={"metavar": "DEVICE"})
+    """The GPU to run the model on, by number, or cpu. By default the first GPU, or else the CPU."""
+
+
+def parse_model_flags(kind: type[Settings], arguments: Sequence[str], verb: str) -> dict[str, Any]:
+    """The same for a command that runs a MODEL. It takes `--devices`, and acts on it."""
+    with warnings.catch_warnings(action="ignore"):  # Any about `kind`'s fields were given before.
+        extended: Any = create_model(kind.__name__, __base__=(_Devices, kind), __doc__=kind.__doc__)
+    given = parse_flags(extended, arguments, verb, positional=("model",))
+    use_devices(given.pop("devices", ()))
+    return given
+
+
+def _stray(word: str, unused_flags: Sequence[str], command: str) -> str:
+    takers = [option for option in _TAKING_FILES if option in unused_flags]
+    remedy = "A value with spaces needs quotes. See --help."
+    if takers and set(word) & set("./"):
+        remedy = f"Files follow a flag, as in: {takers[0]} {word}"
+    return f"No option of {command} takes the argument {word}. {remedy}"
 
 
 def _add_group(

@@ -5,14 +5,31 @@ import ctypes
 import logging
 import os
 import platform
+import re
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from typing import Any
 
 from kerasmt.distributed.cluster import find_cluster
 from kerasmt.errors import TrainingError, UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _LARGEST_C_INT = 2**31 - 1
+_ONEDNN_NOTICE = re.compile(rb".*(absl::InitializeLog|oneDNN custom operations are on).*\n")
+
+
+def fill_closed_streams() -> None:
+    """Occupy closed streams before a file takes their numbers. Input and results then fail."""
+    streams = (
+        ("stdin", os.O_WRONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_WRONLY, "w"),
+    )
+    for name, access, mode in streams:
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
 def keep_freed_memory() -> None:
@@ -35,6 +52,41 @@ def quieten_tensorflow() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         # It takes the traces of the step's several functions for one that is traced too often.
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
+        sys.meta_path.insert(0, _QuietTensorFlow)
+
+
+class _QuietTensorFlow:
+    """TensorFlow announces oneDNN while it is imported, whatever its log level."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name) if name == "tensorflow" else None
+        if spec:
+            spec.loader.exec_module = _without_onednn_notice()(spec.loader.exec_module)
+        return spec
+
+
+@contextlib.contextmanager
+def _without_onednn_notice() -> Iterator[None]:
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.write(_ONEDNN_NOTICE.sub(b"", held.read()))
+
+
+def use_devices(names: Sequence[str]) -> None:
+    """Run a model on these devices only, and leave their memory to others until it is needed."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    if [name.lower() for name in names] == ["cpu"]:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif names:
+        from kerasmt.distributed.devices import claim_devices
+
+        claim_devices(names)
 
 
 @contextlib.contextmanager

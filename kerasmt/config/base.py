@@ -113,6 +113,6 @@ def _explain(kind: type[Settings], problem: ErrorDetails) -> str:
         hint = suggest(str(value), context["expected"].split("'")[1::2])
     for key, words in _BOUNDS.items():
         if key in context:
-            rule = f"it should be {words} {context[key]:g}"
-            hint = f" The nearest valid value is {context[key]:g}." if key.endswith("e") else ""
+            rule = f"it should be {words} {context[key]:.12g}"
+            hint = f" The nearest valid value is {context[key]:.12g}." if key.endswith("e") else ""
     return f"{flag(name)} ({name}) cannot be {value!r}: {rule}.{hint}"

@@ -153,7 +153,7 @@ class TokenizerConfig(Settings):
 
     kind: Literal["bpe", "unigram", "word", "character"] = "bpe"
     """The kind of tokenizer to learn. All but word can spell any text."""
-    vocabulary_size: int = Field(8000, ge=8)
+    vocabulary_size: int = Field(8000, ge=8, le=2**24)
     """The most pieces to learn."""
     joint: bool = True
     """Learn one tokenizer for both sides, rather than one for each."""
@@ -181,7 +181,7 @@ class DataConfig(FilteringConfig):
     """Several training corpora, in place of `train`."""
     hold_out: int = Field(1000, ge=1)
     """The most pairs to hold out where there is no validation corpus."""
-    batch_tokens: int = Field(2048, ge=8)
+    batch_tokens: int = Field(2048, ge=8, le=2**24)
     """Target slots for each update, over all devices."""
     tokenizer: TokenizerConfig = TokenizerConfig()
 

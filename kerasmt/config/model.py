@@ -18,17 +18,17 @@ EMBEDDING_NAMES = {
 class ModelConfig(Settings):
     """The shape of a `Transformer`. The defaults are preset tiny's."""
 
-    encoder_layers: int = Field(4, ge=1)
+    encoder_layers: int = Field(4, ge=1, le=256)
     """Depth of the encoder."""
-    decoder_layers: int = Field(4, ge=1)
+    decoder_layers: int = Field(4, ge=1, le=256)
     """Depth of the decoder."""
-    width: int = Field(128, ge=2)
+    width: int = Field(128, ge=2, le=2**16)
     """Size of the embeddings and hidden states."""
-    heads: int = Field(4, ge=1)
+    heads: int = Field(4, ge=1, le=2**10)
     """Attention heads."""
-    head_size: int | None = Field(None, ge=1)
+    head_size: int | None = Field(None, ge=1, le=2**12)
     """Size of one head's queries, keys and values. By default the heads share the width."""
-    feed_forward: int = Field(256, ge=1)
+    feed_forward: int = Field(256, ge=1, le=2**20)
     """Inner size of the feed-forward layers."""
     activation: Literal["relu", "gelu", "gelu_tanh", "swish"] = "relu"
     """The feed-forward layers' activation."""
@@ -46,7 +46,7 @@ class ModelConfig(Settings):
     """How the model learns of word order. marian is sinusoidal with Marian's frequencies."""
     first_position: int = Field(1, ge=0)
     """With sinusoidal or marian positions: the time of the first token."""
-    relative_buckets: int = Field(32, ge=4)
+    relative_buckets: int = Field(32, ge=4, le=2**16)
     """With relative positions: how many ranges of distance have a learned bias, as in T5."""
     relative_distance: int = Field(128, ge=3)
     """With relative positions: the distance from which all share the last bucket."""

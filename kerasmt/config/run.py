@@ -1,7 +1,7 @@
 """All the settings of a run."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
@@ -14,6 +14,7 @@ from kerasmt.config.tasks import TASKS, LanguageModelConfig, QualityConfig, Task
 from kerasmt.config.training import OptimizerConfig, ScheduleConfig, TrainerConfig
 
 LIMITS = ("max_steps", "max_epochs")
+TextMetric = Literal["bleu", "chrf", "chrf++", "ter", "rouge"]
 Location = Annotated[
     File, BeforeValidator(lambda value: str(value) if hasattr(value, "__fspath__") else value)
 ]
@@ -47,7 +48,7 @@ class LossConfig(Settings):
 class ValidationConfig(Settings):
     """How validation translates and scores."""
 
-    metrics: tuple[Literal["bleu", "chrf", "chrf++", "ter", "rouge"], ...] = ("bleu", "chrf")
+    metrics: tuple[TextMetric, ...] = ("bleu", "chrf")
     """The scores of the decoded text."""
     beam: int = Field(1, ge=1, le=256)
     """The beam for validation; 1 is greedy search, which is fastest."""
@@ -152,7 +153,7 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
         if self.best_metric not in figures:
             raise ValueError(
                 f"--best-metric is {self.best_metric}, but validation gives {', '.join(figures)}. "
-                f"Choose one of those{', or add it to --validation.metrics' if of_texts else ''}."
+                "Choose one of those."
             )
         if self.model.tie_embeddings == "all" and _has_two_tokenizers(dict(self.tokenizer)):
             raise ValueError(
@@ -195,6 +196,11 @@ def _over_preset(given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(optimizer, Mapping) and optimizer.get("learning_rate") is None:
         rate = preset.rate(str(optimizer.get("name", "muon")))
         values["optimizer"] = {**optimizer, "learning_rate": rate}
+    best, validation = values.get("best_metric"), values.get("validation", {})
+    if best in get_args(TextMetric) and isinstance(validation, Mapping) and task.translates:
+        metrics = validation.get("metrics", ValidationConfig().metrics)
+        if isinstance(metrics, list | tuple) and best not in metrics:
+            values["validation"] = {**validation, "metrics": [*metrics, best]}
     if _has_two_tokenizers(values.get("tokenizer")):
         values = merge({"model": {"tie_embeddings": "target"}}, values)
     return values

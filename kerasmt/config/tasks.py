@@ -24,7 +24,7 @@ class LanguageModelConfig(Settings):
     """The most batches of each part that an evaluation reads; none is all of the text."""
     prompt: str = ""
     """How the sample of each evaluation begins."""
-    vocabulary_size: int | None = Field(None, ge=2)
+    vocabulary_size: int | None = Field(None, ge=2, le=2**24)
     """For a .npy file of token ids: how many ids there are. By default, the highest and one."""
 
 

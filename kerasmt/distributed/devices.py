@@ -22,11 +22,10 @@ logger = logging.getLogger("kerasmt")
 def set_up_devices(config: TrainConfig) -> tuple[tf.distribute.Strategy, str]:
     """A strategy, and the name of a Keras dtype policy. Call this before TensorFlow computes."""
     cluster = find_cluster()
-    devices = hardware.choose_devices(config.devices, _visible_gpus())
+    devices = claim_devices(config.devices)
     if devices[0].kind == "CPU" and not config.devices and (advice := hardware.unused_gpu_advice()):
         logger.warning("%s", advice)
     precision = hardware.choose_precision(config.precision, devices)
-    _claim(devices)
     strategy = _strategy(cluster, tuple(devices))
     if cluster is None or cluster.rank == 0:
         workers = cluster.size if cluster else 1
@@ -46,8 +45,9 @@ def _visible_gpus() -> list[Device]:
     return gpus
 
 
-def _claim(devices: Sequence[Device]) -> None:
-    """Leave TensorFlow with just these devices, which it then numbers from 0."""
+def claim_devices(names: Sequence[str]) -> list[Device]:
+    """Leave TensorFlow with just the devices that `--devices` names. It numbers them from 0."""
+    devices = hardware.choose_devices(names, _visible_gpus())
     physical = tf.config.list_physical_devices("GPU")
     gpus = [physical[device.number] for device in devices if device.kind == "GPU"]
     cpu, cpu_count = tf.config.list_physical_devices("CPU")[0], len(devices) - len(gpus)
@@ -66,6 +66,7 @@ def _claim(devices: Sequence[Device]) -> None:
         # Otherwise TensorFlow takes all of a card. A program may have settled this its own way.
         with contextlib.suppress(RuntimeError, ValueError):
             tf.config.experimental.set_memory_growth(gpu, True)
+    return devices
 
 
 @functools.cache

@@ -5,10 +5,15 @@ import logging
 import math
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import psutil
+
+from kerasmt.config.run import TrainConfig
+from kerasmt.config.tasks import TASKS
 from kerasmt.errors import UserError
 
 logger = logging.getLogger("kerasmt")
@@ -82,6 +87,34 @@ def unused_gpu_advice() -> str | None:
         """with the 'cuda' extra: in a checkout of kerasmt, run pip install ".[cuda]". If that """
         "does not help, TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's reasons."
     )
+
+
+def check_memory(config: TrainConfig) -> None:
+    """Refuse sizes whose least need is more than this machine has. A GPU reports its own lack."""
+    model, kind = config.model, TASKS[config.task]
+    layers = model.decoder_layers if kind.backbone == "causal" else model.encoder_layers
+    layers += model.decoder_layers * kind.translates
+    weights = 4 * layers * model.width * (4 * model.width + 2 * model.feed_forward)
+    # The other tasks' batches hold no more rows than there are examples.
+    tokens = 0 if "loss" in kind.unused else config.batch_tokens
+    tokens = min(tokens, config.micro_batch_tokens or tokens)
+    states = 2 * tokens * layers * (8 * model.width + model.feed_forward)
+    if shutil.which("nvidia-smi"):
+        states = 0
+    elif not config.freeze:
+        weights *= 3  # Each has a gradient, and a sum of gradients.
+    memory = psutil.virtual_memory().total + psutil.swap_memory().total
+    if weights + states > memory:
+        sizes = (
+            f"--model.width {model.width}, --model.feed-forward {model.feed_forward} or the layers"
+        )
+        remedy = (
+            f"Lower {sizes}" if weights > states else "Lower --batch-tokens or --micro-batch-tokens"
+        )
+        raise UserError(
+            f"This run needs at least {(weights + states) / 1e9:,.0f} GB of memory, and this "
+            f"machine has {memory / 1e9:,.0f} GB. {remedy}."
+        )
 
 
 def describe(

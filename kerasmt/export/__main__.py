@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from kerasmt.cli.command import run_command
-from kerasmt.cli.flags import parse_flags
+from kerasmt.cli.flags import parse_model_flags
 from kerasmt.config.base import validate
 from kerasmt.config.export import ExportConfig
 
@@ -14,7 +14,7 @@ logger = logging.getLogger("kerasmt")
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = parse_flags(ExportConfig, arguments, "export", positional=("model",))
+    given = parse_model_flags(ExportConfig, arguments, "export")
     validate(ExportConfig, given)
 
     from kerasmt.export.writing import EXAMPLE, export_model

@@ -10,10 +10,10 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.base import Metric
 
 from kerasmt.config.base import suggest
+from kerasmt.config.run import TextMetric
 from kerasmt.errors import UserError, import_extra
 
-MetricName = Literal["bleu", "chrf", "chrf++", "ter", "rouge"]
-METRICS: tuple[MetricName, ...] = get_args(MetricName)
+METRICS: tuple[TextMetric, ...] = get_args(TextMetric)
 _ROUGE_VARIANTS = {"rouge": "rougeL", "rouge1": "rouge1", "rouge2": "rouge2"}
 
 _HAN, _KANA = r"\p{Han}", r"\p{Hiragana}\p{Katakana}ー"

@@ -52,6 +52,11 @@ class RunLock:
 
     def check(self) -> None:
         """Call before a write: a holder that was frozen for a whole lease may have a successor."""
+        if not self._file.parent.is_dir():
+            raise TrainingError(
+                f"{self._folder} has been moved or removed, so training stops. Move it back, or "
+                "give its new --name and --checkpoint-dir, to go on from its last checkpoint."
+            )
         if self._lease.owner is not None and not self._lease.is_lock_held_by_us:
             raise TrainingError(
                 f"{self._folder} was taken over by {self._holder()} while this process was "

@@ -2,17 +2,18 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kerasmt.config.run import TrainConfig
 from kerasmt.data.files import snapshot
 from kerasmt.distributed.coordinator import find_coordinator
-from kerasmt.errors import require_extra
+from kerasmt.distributed.hardware import check_memory
+from kerasmt.errors import check_keras_backend, require_extra
 from kerasmt.runs.directory import RunDirectory
 from kerasmt.runs.folder import TOKENIZER, RunFolder
 from kerasmt.runs.record import RunRecord
@@ -51,13 +52,9 @@ def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
         from kerasmt.tasks.table import TASK_CLASSES  # This is where TensorFlow loads.
 
         strategy, dtype = coordinator.devices
-        task = coordinator.prepare(
-            functools.partial(TASK_CLASSES[config.task], config), saved, start
-        )
+        task = coordinator.prepare(partial(TASK_CLASSES[config.task], config), saved, start)
         record = dataclasses.replace(record, schedule_steps=task.schedule_steps())
-        if stored:
-            task.log_new_rate(stored, record, directory.folder.steps()[-1])
-        else:
+        if not stored:
             logger.info("%s", task.summary)
         with coordinator.scope():
             model, objective, optimizer = task.build_parts(dtype, record.schedule_steps)
@@ -65,6 +62,8 @@ def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
 
         texts, embeddings = {"corpus": task.report()}, task.embeddings(model)
         description = RunDescription(record.settings(), texts, embeddings)
+        new_rate = partial(task.log_new_rate, stored, record) if stored else None
+        context = RunContext(directory, record, description, task.save_model, started, new_rate)
         yield {
             "model": model,
             "optimizer": optimizer,
@@ -74,7 +73,7 @@ def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
             "log_dir": directory.logs,
             "config": config,
             "strategy": strategy,
-            "context": RunContext(directory, record, description, task.save_model, started),
+            "context": context,
         }
 
 
@@ -84,13 +83,16 @@ def _own_data(directory: RunDirectory) -> list[str]:
 
 
 def _check(config: TrainConfig, folder: RunFolder) -> _Origin:
-    """Refuse a missing extra or file, and settings or data other than those of the folder's run."""
+    """Refuse what cannot run here, and settings or data other than those of the folder's run."""
+    check_keras_backend()
+    check_memory(config)
     for tracker in config.report.trackers:
         require_extra(tracker, tracker, f"--report.trackers {tracker}")
     if not folder.steps():
         hashes, start = input_fingerprints(config), fetch_start(config)
         return _Origin(RunRecord(config, hashes, start_fingerprint(start)), start=start)
     stored = RunRecord.read(folder)
+    folder.check_tokenizer()
     # The starting model may have been trained further, or be missing from a new machine.
     before, now = stored.config.init_from, config.init_from
     is_same = before == now or (before and is_gone(now))

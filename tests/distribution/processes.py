@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import pickle
-import re
 import select
 import socket
 import struct
@@ -22,11 +21,6 @@ ROOT = Path(__file__).parents[2]
 PATIENCE = 240
 _SERVER = (sys.executable, "-m", "tests.distribution.processes")
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
-# Where it uses oneDNN, TensorFlow prints this while it loads, at any log level.
-_ONEDNN_NOTICE = re.compile(
-    r"WARNING: All log messages before absl::InitializeLog.*\n"
-    r".*\] oneDNN custom operations are on\..*\n"
-)
 
 
 class Process:
@@ -70,7 +64,7 @@ class Process:
 
     def messages(self):
         self._output.seek(0)
-        return _ONEDNN_NOTICE.sub("", self._output.read())
+        return self._output.read()
 
 
 def on_all(processes, function, *arguments, **keywords):

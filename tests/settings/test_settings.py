@@ -129,7 +129,7 @@ def test_no_is_norwegian_or_false_as_the_setting_needs(recipe):
         ("just words", "holds no settings"),
         ("model: 3", "model"),
         ("name: ../up", "cannot name a folder"),
-        ("best_metric: ter", "add it to --validation.metrics"),
+        ("best_metric: pearson", "but validation gives loss"),
     ],
 )
 def test_wrong_files_are_explained(text, words, recipe):
@@ -182,3 +182,20 @@ def test_numbers_in_scientific_notation_are_numbers_and_names_stay_names():
     config = resolve_config(None, {"name": "1e-3", "optimizer": {"options": parse_yaml("a: 1e-9")}})
     values = parse_yaml(format_yaml(config.model_dump(mode="json")))
     assert (values["name"], values["optimizer"]["options"]) == ("1e-3", {"a": 1e-9})
+
+
+def test_the_best_metric_is_measured_without_being_listed():
+    assert resolved("--best-metric chrf++").validation.metrics == ("bleu", "chrf", "chrf++")
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("train.tsv", "as in: --train train.tsv"),
+        ("--name my run", "needs quotes"),
+        ("--train a.tsv --seed 2 b.tsv", "needs quotes"),
+    ],
+)
+def test_a_stray_argument_gets_a_hint_that_fits(flags, remedy):
+    with pytest.raises(UserError, match=remedy):
+        resolved(flags)
