@@ -40,6 +40,10 @@ def terms_of(file, languages=EN_DE):
         ("g.csv", table("", "{},{},en,de")),
         ("g.csv", table("Term,Translation,Comment\n", "{},{},")),
         ("g.csv", table("\ufeffsep=;\r\nSource term;Target term\r\n", "{};{};a remark\r")),
+        ("g.csv", table("target_term,source_term\n", "{1},{0}")),
+        ("g.csv", table("Source language,Target language\n", "{},{}")),
+        ("g.csv", table("Source language,Target language,Source,Target\n", "en,de,{},{}")),
+        ("g.csv", table("English (United States),Approved,German (Germany)\n", "{},yes,{}")),
         ("g.csv", table("Target,Source\n", "{1},{0}")),
         ("g.csv", table("Term,Definition,German\n", "{},what it is,{}")),
         ("g.csv", table("Term [en],Description [en],Term [de],Note [de]\n", "{},x,{},y")),
@@ -72,6 +76,12 @@ def test_terms_that_resemble_column_names_are_terms(write):
     assert [term[:2] for term in terms_of(write("g.tsv", tsv(rows)))] == rows
 
 
+@pytest.mark.parametrize("terms", [["Node2D", "MP3", "3D"], ["e-mail", "log-in", "add-on"]])
+def test_terms_that_resemble_ids_are_terms(write, terms):
+    rows = [(term, f"x {term}", f"on {term}") for term in terms]
+    assert [term[:2] for term in terms_of(write("g.tsv", tsv(rows)))] == [row[:2] for row in rows]
+
+
 def test_a_status_column_ranks_the_translations(write):
     rows = "folder,Mappe,Forbidden\nfolder,Verzeichnis,\nfolder,Ordner,preferred\nx,y,obsolete\n"
     assert terms_of(write("g.csv", "en,de,Status\n" + rows)) == [
@@ -83,6 +93,9 @@ def test_a_status_column_ranks_the_translations(write):
     ("content", "message"),
     [
         ("", "holds no terms"),
+        ("Term,Definition\nnode,a thing\n", "does not say which columns"),
+        ("English,Bribri,Cabécar\nnode,x,y\n", "does not say which columns"),
+        ("Term,French\nnode,nœud\n", "has terms in fr, but the model"),
         ("node\nscene\n", "only one column"),
         ("en,de\nyes, please,ja\nnode,Knoten\n", "line 2: a term seems to hold a comma"),
         ("door,Tür\n".encode("cp1252"), "line 1: this is not utf-8"),

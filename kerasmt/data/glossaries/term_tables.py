@@ -17,7 +17,6 @@ from kerasmt.data.readers.columns import (
     column_meaning,
     column_side,
     holds_identifiers,
-    holds_keys,
     looks_like_header,
     names_wanted_language,
 )
@@ -35,6 +34,8 @@ _REMARK = re.compile(
 )
 _STATUS = re.compile(r"(?i)\b(?:status|usage|forbidden|deprecated)\b")
 _UNTRANSLATED = re.compile(r"(?i)\W*(?:dnt|do not translate|don't translate|nicht übersetzen)\W*")
+_KEY = re.compile(r"[A-Za-z\d]+(?:[._][A-Za-z\d]+)+")
+_CAPTION_ENDS = (":", "language", "sprache")
 _TICKS = {"x", "y", "yes", "true", "1", "ja"}
 
 
@@ -167,26 +168,36 @@ def _find_header(rows: list[Row], reading: Reading) -> int | None:
         sides = {_meaning(cell, reading) for cell in cells} - {"", "extra", "text"}
         if len(sides) > 1 and looks_like_header(names, reading) and not _is_caption(cells):
             return at
-    # A language that we do not know by name may stand beside one of the model's.
-    first = top[full[0]] if full else []
-    meanings = [_meaning(cell, reading) for cell in first if cell]
-    named = any(names_wanted_language(_usual_name(cell), reading) for cell in first if cell[2:])
-    return full[0] if named and "" in meanings and not _is_caption(first) else None
+    return full[0] if full and _is_partly_header(top[full[0]], reading) else None
+
+
+def _is_partly_header(cells: list[str], reading: Reading) -> bool:
+    """Whether a first row names one side only, as "Spanish, Bribri" and "Term, Definition" do."""
+    names = [_usual_name(cell) for cell in cells if cell]
+    if {"source language", "target language"} <= set(map(str.casefold, names)):
+        return True
+    unknown = any(not column_meaning(name, reading) for name in names)
+    if unknown and any(names_wanted_language(name, reading) for name in names if name[2:]):
+        return not _is_caption(cells)
+    return set(names) == {"source", "note"} and bool(_TERM.fullmatch(next(filter(None, cells))))
 
 
 def _is_caption(cells: list[str]) -> bool:
     """Whether a row is like "Source: | English", which describes the table below."""
-    filled = list(filter(None, cells))
-    return not all(cell.endswith(":") for cell in filled) and (
-        filled[0].endswith(":") or filled[0].casefold().endswith(("language", "sprache"))
-    )
+    first, *rest = (cell.casefold().endswith(_CAPTION_ENDS) for cell in cells if cell)
+    return first and not any(rest)
 
 
 def _usual_name(cell: str) -> str:
     """A column's name as a corpus would have it: "Term (en)" is "(en)", and "Term" the source."""
+    cell = cell.replace("_", " ")
     if _REMARK.search(cell):
         return "note"
     name = _TERM.sub("", cell).strip()
+    # A region or a script in words, as in "German (Germany)", is not part of a code.
+    language = name.partition("(")[0].strip()
+    if len(language) > 3 and languages.is_language(language) and not languages.is_language(name):
+        return language
     return "source" if cell and not name else name
 
 
@@ -209,25 +220,31 @@ def _named_columns(header: list[str], reading: Reading) -> tuple[int, int]:
         )
     for index, language in enumerate(spoken):
         if language and wanted:
-            fits = [languages.matches(one, language) for one in wanted]
-            if not any(fits):
-                languages.pick(wanted, spoken, reading.name)  # It words the refusal.
-            sides[index] = "source" if fits[0] else "target"
-
-    def doubt(index: int) -> tuple[bool, bool]:
-        return not spoken[index], not sides[index]
-
+            sides[index] = _side_of(language, wanted, reading)
     candidates = [i for i, name in enumerate(header) if name and meanings[i] != "extra"]
-    first, *rest = sorted(candidates, key=doubt)
-    others = [i for i in rest if not sides[i] or sides[i] != sides[first]]
-    if not others:
+    named = [i for i in candidates if spoken[i] or sides[i]]
+    # A language counts for most, and "Source" for more than "Source language".
+    named.sort(key=lambda index: (not spoken[index], not meanings[index]))
+    two = sorted((named if named[1:] else candidates)[:2])
+    unclear = len(two) < 2 or (len(named) < 2 < len(candidates))
+    if unclear or sides[two[0]] == sides[two[1]] != "":
         raise UserError(
             f"{reading.name} does not say which columns hold the terms and their translations. "
             "Name the two by their languages, or call them Source and Target."
         )
-    first, second = sorted((first, others[0]))
+    first, second = two
     reverse = sides[first] == "target" or sides[second] == "source"
     return (second, first) if reverse else (first, second)
+
+
+def _side_of(language: str, wanted: Sequence[str], reading: Reading) -> str:
+    for side, one in zip(("source", "target"), wanted, strict=True):
+        if languages.matches(one, language):
+            return side
+    raise UserError(
+        f"{reading.name} has terms in {language}, but the model translates from {wanted[0]} to "
+        f"{wanted[1]}. Give a glossary in those languages."
+    )
 
 
 def _unnamed_columns(rows: list[list[str]], reading: Reading) -> tuple[int, int]:
@@ -246,6 +263,8 @@ def _unnamed_columns(rows: list[list[str]], reading: Reading) -> tuple[int, int]
 
 
 def _holds_terms(cells: list[str]) -> bool:
-    numbers = all(map(str.isdecimal, cells))
-    ids = len(cells) > 2 and (holds_identifiers(cells) or holds_keys(cells))
-    return not (numbers or ids or 3 * len(set(cells)) < len(cells) > 5)
+    """False for row numbers, ids such as T-1 or menu.open, and labels that keep coming again."""
+    shapes = {re.sub(r"\d+", "0", cell) for cell in cells}
+    numbered = shapes == {"0"} or (len(shapes) == 1 < len(cells) and holds_identifiers(cells))
+    keys = len(cells) > 2 and all(map(_KEY.fullmatch, cells))
+    return not (numbered or keys or 3 * len(set(cells)) < len(cells) > 5)
