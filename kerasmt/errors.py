@@ -6,8 +6,13 @@ import re
 import sys
 from types import ModuleType
 
-# A password may hold a slash that was not escaped, but digits before a slash are a port.
-_LOGIN = re.compile(r"(?<=://)(?:[^/\s]{1,999}|[^/\s:\[]{0,99}:(?!\d*/)[^\s@]{1,999})@")
+_LOGIN = re.compile(
+    r"""(?:(?<=http://)|(?<=https://))[^/\s]{1,999}@    # On the web, a name alone may be a token.
+    | (?<=://)[^/\s:]{0,99}:[^/\s]{0,999}@
+    | (?<=://)[^/\s:\[]{0,99}:(?!\d*/)[^\s@]{1,999}@    # A password with a slash, and not a port.
+    """,
+    re.VERBOSE,
+)
 
 
 class UserError(Exception):
@@ -16,8 +21,8 @@ class UserError(Exception):
     The commands print it without a traceback and exit with status 2.
     """
 
-    def __init__(self, message: object = "") -> None:
-        super().__init__(without_logins(str(message)))
+    def __init__(self, *parts: object) -> None:
+        super().__init__(*(without_logins(one) if isinstance(one, str) else one for one in parts))
 
 
 class LanguageError(UserError):

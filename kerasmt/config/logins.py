@@ -2,14 +2,12 @@
 
 from kerasmt.errors import without_logins
 
-# In these the part before the @ is a container's name.
-_NO_LOGIN = ("abfs://", "abfss://", "az://", "wasb://", "wasbs://")
 _given: dict[str, str] = {}
 
 
 def set_login_aside(location: str) -> str:
     """The location without its login, which this process remembers."""
-    bare = location if location.startswith(_NO_LOGIN) else without_logins(location)
+    bare = without_logins(location)
     if bare != location:
         _given[bare.rstrip("/")] = location.rstrip("/")
     return bare

@@ -163,6 +163,11 @@ def test_a_password_is_sent_and_never_shown_or_stored(site, messages, capsys, ca
     assert "hunter2" not in "".join(seen)
 
 
+def test_an_at_sign_that_ends_no_login_stays():
+    for url in ("hf://name@main", "abfs://box@account/a", "http://host:80/a@b", "s3://b/a:b@c"):
+        assert str(UserError(url)) == url
+
+
 def test_a_changed_s3_object_is_fetched_again(s3):  # noqa: F811
     s3.files.pipe_file(url := f"{s3.url}/a.tsv", OLD)
     assert read(url) == read(url) == PAIRS
