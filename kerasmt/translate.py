@@ -1,33 +1,31 @@
-"""`kerasmt translate MODEL`: one line on stdout for each line on stdin."""
+"""`kerasmt translate MODEL`: one line out for each line in, or a document for a document."""
 
 import itertools
 import logging
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from pydantic import Field
 
 from kerasmt.api.translator import Translator
 from kerasmt.cli.command import run_command
+from kerasmt.cli.file_options import FileOptions, input_document, print_document, stdout_to
 from kerasmt.cli.flagged import flag_report
 from kerasmt.cli.flags import parse_model_flags
 from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, input_lines, json_line, print_groups
 from kerasmt.config.base import validate
-from kerasmt.config.data import Encoding
 from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, ModelChoice, TextConfig
+from kerasmt.errors import UserError
 from kerasmt.text.raw import Translation
 
 logger = logging.getLogger("kerasmt")
 
 
-class TranslateConfig(DecodingConfig, TextConfig, ModelChoice):
-    """Translate text, one line for each line. Decoding options default to the model's own."""
+class TranslateConfig(DecodingConfig, TextConfig, FileOptions, ModelChoice):
+    """Translate lines, or a PO, XLIFF or HTML file. Decoding options default to the model's own."""
 
-    input: str = Field("-", json_schema_extra={"metavar": "FILE"})
-    """The text to translate, which may be compressed, a URL or a pipe; - is stdin."""
-    encoding: Encoding = "utf-8"
-    """The input's encoding. The output is UTF-8."""
     n_best: int | None = Field(None, ge=1, le=MAX_BEAM)
     """Print this many different translations of each line, with their scores, as JSON Lines."""
     report: str | None = Field(None, json_schema_extra={"metavar": "FILE"})
@@ -39,10 +37,20 @@ class TranslateConfig(DecodingConfig, TextConfig, ModelChoice):
 def main(arguments: Sequence[str]) -> None:
     given = parse_model_flags(TranslateConfig, arguments, "translate")
     config = validate(TranslateConfig, given)
-    lines = input_lines(config.input, config.encoding)
-    inputs = [config.input, config.glossary, *config.memory]
-    with flag_report(config.report, config.strict, inputs) as note:
-        _translate_lines(_load(config), lines, config, note)
+    document = input_document(config)
+    if document and config.n_best:
+        raise UserError("--n-best is for lines: a document has room for one translation.")
+    files = [config.input, config.output, config.glossary, *config.memory]
+    with flag_report(config.report, config.strict, files) as note, stdout_to(config.output):
+        if document:
+            print_document(_load(config), document, note, tag=config.tag, **_decoding(config))
+        else:
+            lines = input_lines(config.input, config.encoding or "utf-8")
+            _translate_lines(_load(config), lines, config, note)
+
+
+def _decoding(config: TranslateConfig) -> dict[str, Any]:
+    return config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
 
 
 def _load(config: TranslateConfig) -> Translator:
@@ -59,8 +67,7 @@ def _load(config: TranslateConfig) -> Translator:
 def _translate_lines(
     translator: Translator, lines: Iterable[str], config: TranslateConfig, note: Callable[..., None]
 ) -> None:
-    options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
-    numbers = itertools.count(1)
+    options, numbers = _decoding(config), itertools.count(1)
 
     def answer(source: str, found: list[Translation]) -> str:
         line = next(numbers)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _BATCHES_AT_ONCE = 8
 
 
-class FlaggedSegment(NamedTuple):
-    """A segment whose translation deserves a look, and its place in the input."""
+class TranslatedSegment(NamedTuple):
+    """A segment's place in the input, its translation, and the reasons to look at that."""
 
     line: int
     id: str
@@ -30,10 +30,15 @@ class FlaggedSegment(NamedTuple):
 
 
 class TranslatedDocument(NamedTuple):
-    """A file's new content, and what to look at in it."""
+    """A file's new content, and what is new in it."""
 
     content: bytes
-    flagged: list[FlaggedSegment]
+    segments: list[TranslatedSegment]
+
+    @property
+    def flagged(self) -> list[TranslatedSegment]:
+        """The segments that deserve a look."""
+        return [segment for segment in self.segments if segment.flags]
 
 
 class DocumentJob:
@@ -56,16 +61,13 @@ class DocumentJob:
         segments = self._document.segments
         texts = [by_source[segment.text].text for segment in segments]
         content, problems = self._document.fill(texts, self._languages)
-        flagged = []
+        done = []
         for index, (segment, text) in enumerate(zip(segments, texts, strict=True)):
             flags = by_source[segment.text].flags
             if index in problems:
                 flags = (*flags, Flag("document", problems[index]))
-            if flags:
-                flagged.append(
-                    FlaggedSegment(segment.line, segment.name, segment.text, text, flags)
-                )
-        return TranslatedDocument(content, flagged)
+            done.append(TranslatedSegment(segment.line, segment.name, segment.text, text, flags))
+        return TranslatedDocument(content, done)
 
 
 def translate_document(

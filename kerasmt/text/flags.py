@@ -44,6 +44,7 @@ _KINDS = {
     "pieces": "were translated in pieces, to keep their markup",
     "untranslated": "were left as they are, to keep their structure",
     "memory": "are from the memory, with other markup than their source",
+    "document": "did not fit their document as the model gave them",
     "split": "passed --max-source-length, and were translated in pieces",
     "length": "reached the length limit (see --max-length-ratio)",
     "failed": "have no translation, as the model's scores are not finite",
