@@ -57,10 +57,13 @@ def input_document(options: FileOptions) -> Document | None:
         )
     if kind is None:
         return None
-    if options.input == "-":
-        return open_document(sys.stdin.buffer.read(), "stdin", options.redo, options.encoding, kind)
-    with open_file(options.input) as stream:
-        return open_document(stream.read(), options.input, options.redo, options.encoding, kind)
+    piped = options.input == "-"
+    name = "stdin" if piped else options.input
+    with contextlib.nullcontext(sys.stdin.buffer) if piped else open_file(name) as stream:
+        content = stream.read()
+    if not content.strip():
+        raise UserError(f"{name} is empty. Check the step that made it.")
+    return open_document(content, name, options.redo, options.encoding, kind)
 
 
 def _input_format(options: FileOptions) -> Format | None:

@@ -75,7 +75,7 @@ class XliffDocument(Document):
         if root.name != "xliff":
             raise self.file.error(root.start, f"this is not XLIFF: it begins with <{root.name}>.")
         self._entries = list(self._read(root, _Scope(True, False, root).inside(root)))
-        self.directions = list(dict.fromkeys(_languages(entry.scope) for entry in self._entries))
+        self.directions = list(dict.fromkeys(map(_languages, self._entries)))
         parts = (part for entry in self._entries for part in entry.parts)
         self.segments = [part.segment for part in parts if part.state in STATES_TO_FILL[redo]]
 
@@ -85,7 +85,7 @@ class XliffDocument(Document):
             for segment, _, _, translation, state in entry.parts:
                 spell = segment.plain if strip_codes else segment.spell
                 sides = spell(segment.pieces), spell(translation)
-                yield Unit(*sides, segment.line, state, _languages(entry.scope))
+                yield Unit(*sides, segment.line, state, _languages(entry))
 
     def _read(self, parent: Element, outer: _Scope) -> Iterator[_Entry]:
         """Only the core's own structure is followed, as modules hold sources and targets too."""
@@ -194,10 +194,12 @@ def _is_2(entry: _Entry) -> bool:
     return entry.element.name == "segment"
 
 
-def _languages(scope: _Scope) -> Languages:
-    named = scope.declaring.attributes
+def _languages(entry: _Entry) -> Languages:
+    named = entry.scope.declaring.attributes
     source = named.get("source-language") or named.get("srcLang", "")
     target = named.get("target-language") or named.get("trgLang", "")
+    if not target and entry.target:
+        target = entry.target.attributes.get("xml:lang", "")
     return language_tag(source), language_tag(target)
 
 

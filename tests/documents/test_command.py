@@ -102,6 +102,7 @@ def test_a_full_disk_is_failed_work(command):
         ("--input Notes.DOCX", r"Notes.DOCX: .docx files cannot .* --input-format lines"),
         ("--input en.json.gz", ".json files cannot"),
         ("--input missing.po", "Cannot read missing.po"),
+        ("--input empty.po", "empty.po is empty"),
         ("--input de.po --input-format xliff", "line 1, column 1: .* not well-formed"),
         ("--input de.po --output de.xlf", "named as XLIFF, but the input is PO"),
         ("--output de.po", "the input is plain lines"),
@@ -118,9 +119,10 @@ def test_wrong_files_are_refused_before_the_model_is_looked_for(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "de.po").write_text(CATALOGUE)
+    (tmp_path / "empty.po").touch()
     with pytest.raises(UserError, match=message):
         translate.main(["no-such-model", *arguments.split()])
-    assert [path.read_text() for path in tmp_path.iterdir()] == [CATALOGUE]
+    assert [path.read_text() for path in sorted(tmp_path.iterdir())] == [CATALOGUE, ""]
 
 
 def test_a_document_on_stdin_is_parsed_without_tensorflow():

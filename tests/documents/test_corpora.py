@@ -72,6 +72,12 @@ def test_xliff_sources_are_the_texts_that_translating_asks_a_memory_for(tmp_path
     assert pairs_in(tmp_path / "a.xlf", strip_inline_codes=True)[0][0] == ("& red", "rot &")
 
 
+def test_a_target_may_name_the_language_where_its_file_does_not(tmp_path):
+    units = UNITS.replace("<target", '<target xml:lang="de-CH"')
+    (tmp_path / "a.xlf").write_text(xliff_1(units, 'source-language="en"'))
+    assert pairs_in(tmp_path / "a.xlf")[1].languages == ("en", "de-CH")
+
+
 def test_languages_turn_a_file_round_or_refuse_it(tmp_path):
     catalogue(tmp_path, "a.po", "de_DE", "Auf")
     assert pairs_in(tmp_path / "a.po", languages=("German", "en"))[0] == [("Auf", "Open")]
@@ -85,6 +91,7 @@ def test_a_folder_gives_the_files_of_one_direction(tmp_path):
     catalogue(tmp_path, "de/LC_MESSAGES/app.po", "", "Zwei")
     catalogue(tmp_path, ".venv/de.po", "de", "Hidden")
     catalogue(tmp_path, "app.pot", "", "")
+    catalogue(tmp_path, "not-begun.po", "it", "")
     (tmp_path / "z.xliff").write_text(xliff_1(UNITS))
     pairs, reading = pairs_in(tmp_path)
     assert [target for _, target in pairs[:2]] == ["Eins", "Zwei"]

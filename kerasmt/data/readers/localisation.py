@@ -1,6 +1,6 @@
 """The finished translations in PO and XLIFF files, and in folders of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 from kerasmt.data import languages
@@ -16,27 +16,24 @@ def read_localisation(reading: Reading) -> Iterator[Pair]:
     """The pairs of one direction. A folder is read twice, as any file may bring another."""
     files = folder_files(reading.name)
     alone = None if files else list(_units(reading.name, reading))
-    found = {
-        file: dict.fromkeys(unit.languages for unit in alone or _units(file, reading))
-        for file in files or reading.files
-    }
+    found = {file: _directions(alone or _units(file, reading)) for file in files or reading.files}
     directions = list(dict.fromkeys(one for of_file in found.values() for one in of_file))
-    reversed_by_direction = _choose(directions, reading) if directions else {}
-    chosen = [file for file in found if found[file].keys() & reversed_by_direction]
+    backwards = _choose(directions, reading) if directions else {}
+    chosen = [file for file in found if not files or backwards.keys() & found[file]]
     if files:
         reading.notes.append(
             f"Read {len(chosen):,} of its {len(files):,} PO and XLIFF files. "
             "Line numbers count within each."
         )
     for file in chosen:
-        for unit in alone or _units(file, reading):
-            if unit.languages not in reversed_by_direction:
-                reading.skip("entries in other languages", unit.line)
-            elif unit.state != "finished":
-                reading.skip(f"{unit.state} entries", unit.line)
+        for source, target, line, state, direction in alone or _units(file, reading):
+            if state != "finished":
+                reading.skip(f"{state} entries", line)
+            elif direction not in backwards:
+                reading.skip("entries in other languages", line)
             else:
-                source, target = unit[1::-1] if reversed_by_direction[unit.languages] else unit[:2]
-                if pair := reading.pair(source, target, unit.line):
+                sides = (target, source) if backwards[direction] else (source, target)
+                if pair := reading.pair(*sides, line):
                     yield pair
 
 
@@ -56,6 +53,10 @@ def _units(file: str, reading: Reading) -> Iterator[Unit]:
     named = _named_language(file)
     for unit in document.units(options.strip_inline_codes):
         yield unit._replace(languages=(unit.languages[0], unit.languages[1] or named))
+
+
+def _directions(units: Iterable[Unit]) -> list[Languages]:
+    return list(dict.fromkeys(unit.languages for unit in units if unit.state == "finished"))
 
 
 def _named_language(file: str) -> str:
