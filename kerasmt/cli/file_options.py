@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from kerasmt.api.documents import translate_document
 from kerasmt.api.translator import Translator
 from kerasmt.config.base import Settings
 from kerasmt.config.data import Encoding
@@ -83,6 +82,8 @@ def print_document(
     translator: Translator, document: Document, note: Callable[..., None], **options: Any
 ) -> None:
     """Translate a document to stdout, and `note` each of its segments."""
+    from kerasmt.api.documents import translate_document  # Plain lines start sooner without it.
+
     done = translate_document(translator, document, progress=on_terminal(), **options)
     sys.stdout.buffer.write(done.content)
     for segment in done.segments:

@@ -1,5 +1,6 @@
 """The language codes that documents declare."""
 
+import re
 from functools import lru_cache
 
 import langcodes
@@ -14,7 +15,9 @@ def language_tag(code: str) -> str:
     locale, _, variant = code.strip().partition("@")
     locale = locale.partition(".")[0]
     if not langcodes.tag_is_valid(locale):
-        return ""
+        # Tools add parts of their own, as in `de_DE_formal` or `es-EM`.
+        first = re.match(r"([a-zA-Z]{2,3})[-_]", locale)
+        return language_tag(first[1]) if first else ""
     language = langcodes.Language.get(langcodes.standardize_tag(locale, macro=True))
     if variant in _GETTEXT_SCRIPTS:
         language = language.update_dict({"script": _GETTEXT_SCRIPTS[variant]})

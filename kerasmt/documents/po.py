@@ -111,7 +111,9 @@ class PoDocument(Document):
             settings["Content-Type"] = f"text/plain; charset={self._charset()}"
         plurals = self._plurals
         if not plurals and any(len(messages) > 1 for _, messages in self._messages):
-            settings["Plural-Forms"] = _usual_plural_forms(language)
+            # A catalogue that has got by with two forms keeps them, whatever is usual.
+            has_two = any(len(one.forms) == 2 and any(one.forms.values()) for one in self._entries)
+            settings["Plural-Forms"] = _usual_plural_forms("en" if has_two else language)
             plurals = self._read_plurals(settings["Plural-Forms"])
         edits: list[Edit] = []
         for entry, messages in self._messages:

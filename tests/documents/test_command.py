@@ -144,6 +144,7 @@ def test_a_document_on_stdin_is_parsed_without_tensorflow():
         (("en", "zh-TW"), ("en", "zho_Hans"), False),
         (("en", "sr@latin"), ("en", "srp_Cyrl"), False),
         (("en", "fr"), ("en", "de"), False),
+        (("en", "es-EM"), ("en", "de"), False),
         (("fr", "de"), ("en", "de"), False),
     ],
 )

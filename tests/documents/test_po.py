@@ -117,6 +117,12 @@ def test_a_template_gets_a_language_a_charset_and_its_plural_forms(language, for
     assert_msgfmt_accepts(result)
 
 
+def test_without_a_formula_a_catalogue_keeps_the_two_forms_that_it_uses():
+    content = CATALOGUE.replace("Language: de", "Language: fr").replace("Plural-Forms", "X-Old")
+    forms = entries(translated("fr.po", content))["%d file"].msgstr_plural
+    assert forms == {0: "%d Datei", 1: "%d FILES"}
+
+
 def test_a_catalogue_without_a_header_gets_one():
     result = translated("de.po", 'msgid "Café"\nmsgstr ""')
     assert polib.pofile(result).metadata["Language"] == "de"
