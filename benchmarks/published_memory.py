@@ -3,7 +3,8 @@
     python -m benchmarks.published_memory DATA_FOLDER [TRAIN_OPTION...]
 
 DATA_FOLDER holds ntrex/. The weights are random, and are stored as the real ones are, in one
-pytorch_model.bin. The tokenizer is smaller than NLLB's. It needs the `test` extra and 13 GB of disk.
+pytorch_model.bin. The tokenizer is smaller than NLLB's. It needs the `test` extra, and 10 GB
+of disk.
 """
 
 import multiprocessing

@@ -44,6 +44,8 @@ def main(arguments: Sequence[str]) -> None:
     translator = Translator.load(
         config.model, config.checkpoint, config.average, model_class=config.model_class
     )
+    if translator.vocabulary.directions:  # For any other model, --languages only reads the corpus.
+        translator = translator.towards(config.languages)
     options = config.model_dump(include={"length_penalty", "batch_size"}, exclude_none=True)
 
     def answer(pair: Pair, scored: PairScore) -> str:

@@ -59,6 +59,7 @@ def _load(config: TranslateConfig) -> Translator:
         config.checkpoint,
         config.average,
         model_class=config.model_class,
+        languages=config.languages,
         tag=config.tag,
         **config.text_options(),
     )

@@ -13,7 +13,7 @@ from kerasmt.config.data import ReadingConfig
 from kerasmt.config.decoding import WeightsChoice
 from kerasmt.config.evaluation import EvaluationConfig
 from kerasmt.config.tasks import TASKS
-from kerasmt.data.readers import Pair, read_pairs
+from kerasmt.data.readers import Pair, Reading, read, read_pairs
 from kerasmt.errors import LanguageError, UserError
 from kerasmt.metrics.significance import Estimate, estimate
 from kerasmt.metrics.text_metrics import METRICS, check_metrics
@@ -67,7 +67,9 @@ def _measure_task(folder: ModelFolder, config: EvaluationConfig) -> dict[str, An
 
 def _measure_translations(folder: ModelFolder, config: EvaluationConfig) -> dict[str, Any]:
     # All that can be refused is, before TensorFlow starts.
-    evaluators = [Evaluator(one, config) for one in (folder, *_baseline(config))]
+    folders = [folder, *_baseline(config)]
+    languages = _direction(folders, config)
+    evaluators = [Evaluator(one, config, languages) for one in folders]
     metrics = _choose_metrics(config, evaluators)
     pairs = _read_test_set(config, evaluators[0].languages)
     if config.baseline is not None and len(pairs) < _FEWEST_TO_COMPARE:
@@ -100,6 +102,18 @@ def _baseline(config: EvaluationConfig) -> list[ModelFolder]:
     if "baseline_checkpoint" in config.model_fields_set:
         raise UserError("--baseline-checkpoint needs --baseline, which may be the same run.")
     return []
+
+
+def _direction(folders: Sequence[ModelFolder], config: EvaluationConfig) -> Sequence[str]:
+    """What published models translate: --languages, or else a model's own, or the test file's."""
+    vocabularies = [folder.vocabulary for folder in folders]
+    known = [one.tag_languages.get(config.tag or "") or one.languages for one in vocabularies]
+    languages = next(filter(None, [config.languages, *known]), ())
+    if languages or not any(one.directions for one in vocabularies):
+        return languages
+    reading = Reading(config.test, _reading(config))
+    next(read(reading), None)
+    return reading.languages
 
 
 def _choose_metrics(config: EvaluationConfig, evaluators: Sequence[Evaluator]) -> list[str]:

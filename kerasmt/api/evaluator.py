@@ -13,7 +13,6 @@ from kerasmt.config.evaluation import EvaluationConfig
 from kerasmt.data.batching.loader import SequenceLoader
 from kerasmt.data.parallel.overlap import SeenSources
 from kerasmt.data.readers import Pair
-from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import check_class_given, load_transformer
 from kerasmt.reporting.console.terminal import on_terminal
@@ -43,14 +42,19 @@ class Measurement(NamedTuple):
 class Evaluator:
     """Making one checks the options against the folder. Only `measure` needs TensorFlow."""
 
-    def __init__(self, folder: ModelFolder, config: EvaluationConfig) -> None:
+    def __init__(
+        self, folder: ModelFolder, config: EvaluationConfig, languages: Sequence[str] = ()
+    ) -> None:
+        """`languages` give a published model its direction."""
         self.folder, self._tag = folder, config.tag
         check_class_given(folder.config.model_class, config.model_class, folder.choice.model)
         # One flag serves the model and its baseline, of which only one may need it.
         self._model_class = folder.config.model_class and config.model_class
         options = config.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
         self._options, self._decoding = options, folder.config.decoding.with_options(options)
-        self._vocabulary = Vocabulary.load(folder.tokenizer_folder)
+        self._vocabulary = folder.vocabulary
+        if self._vocabulary.directions:
+            self._vocabulary = self._vocabulary.towards(languages)
         self._vocabulary.tag_ids(config.tag)  # Refuses a wrong or missing tag.
         self._text = TextOptions().changed(self._vocabulary, config.tag, **config.text_options())
 
@@ -64,10 +68,10 @@ class Evaluator:
         """Run the model, as far as `metrics` call for."""
         figures: dict[str, Any] = {}
         if self.folder.export_format:
-            translator = Translator.load(self.folder.path)
+            translator = Translator.load(self.folder.path, languages=self._vocabulary.languages)
         else:
-            model, vocabulary = load_transformer(self.folder, self._model_class)
-            translator = Translator.from_model(model, vocabulary, self.folder.config.decoding)
+            model, _ = load_transformer(self.folder, self._model_class)
+            translator = Translator.from_model(model, self._vocabulary, self.folder.config.decoding)
             if set(metrics) & set(TOKEN_METRICS):
                 figures = self._token_metrics(model, pairs)
         if not set(metrics) - set(TOKEN_METRICS):
@@ -112,7 +116,7 @@ class Evaluator:
         from kerasmt.training.measuring import mean_token_metrics
 
         sources = self._vocabulary.encode_source([pair.source.strip() for pair in pairs], self._tag)
-        targets = self._vocabulary.encode_target([pair.target.strip() for pair in pairs])
+        targets = self._vocabulary.encode_target([pair.target.strip() for pair in pairs], self._tag)
         lengths = [max(map(len, sides)) for sides in zip(sources, targets, strict=True)]
         kept = [index for index, length in enumerate(lengths) if length <= MAX_SCORED_LENGTH]
         if len(kept) < len(pairs):

@@ -1,7 +1,7 @@
 """Translate and score with a trained run or an export."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,15 +44,18 @@ class Translator:
         average: int = 1,
         *,
         model_class: ModelClass = None,
+        languages: Sequence[str] | None = None,
         **text_options: Any,
     ) -> Self:
-        """Load a run or a CTranslate2 export, from a folder or a URL.
+        """Load a run, a CTranslate2 export or a published model, from a folder or a URL.
 
         Args:
-            model: such as "checkpoints/RUN".
+            model: such as "checkpoints/RUN" or "hf://google-t5/t5-small".
             checkpoint: "best", "latest" or a step.
             average: average the weights of this many of the best or latest checkpoints.
             model_class: the subclass of `Transformer` that it was trained as, if any.
+            languages: (source, target), or () for the model's own. With None, a model of several
+                directions loads too, for `towards` to give it one.
             **text_options: those of `using`, such as `glossary="terms.tsv"`.
         """
         folder = ModelFolder.open(model, checkpoint, average, "translation")
@@ -61,11 +64,14 @@ class Translator:
                 f"{model} is a {folder.export_format} export, which its example.py runs. "
                 "Here, give a run's folder or a ctranslate2 export."
             )
-        vocabulary = Vocabulary.load(folder.tokenizer_folder)
+        vocabulary = (
+            folder.vocabulary if languages is None else folder.vocabulary.towards(languages)
+        )
         # A wrong glossary is refused before the model loads.
         text = TextOptions().changed(vocabulary, **text_options)
         if folder.export_format is None:
-            loaded = cls.from_model(*load_transformer(folder, model_class), folder.config.decoding)
+            transformer, _ = load_transformer(folder, model_class)
+            loaded = cls.from_model(transformer, vocabulary, folder.config.decoding)
         else:
             engine = CTranslate2Engine(folder.path, vocabulary)
             loaded = cls(RawTranslator(engine, vocabulary), folder.config.decoding)
@@ -95,6 +101,13 @@ class Translator:
         """
         other = copy.copy(self)
         other._text = self._text.changed(self.vocabulary, **text_options)
+        return other
+
+    def towards(self, languages: Sequence[str]) -> Self:
+        """The same model, translating (source, target). A glossary and a memory stay."""
+        raw = RawTranslator(self._translator.engine, self.vocabulary.towards(languages))
+        other = type(self)(raw, self.config)
+        other._text = self._text
         return other
 
     @property

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from kerasmt.config.base import Settings, validate
-from kerasmt.config.data import Files
+from kerasmt.config.data import Files, Sides
 from kerasmt.errors import UserError
 
 MAX_BEAM = 256
@@ -120,7 +120,10 @@ class ModelChoice(WeightsChoice):
     """A translation model's weights, and the tag that a command gives them."""
 
     model: str
-    """A run's folder, such as checkpoints/RUN, or a CTranslate2 export. It may be a URL."""
+    """A run's folder, such as checkpoints/RUN, or a CTranslate2 export, which may be URLs; or a
+    published model: hf://OWNER/NAME, or its folder."""
+    languages: Sides = Field((), json_schema_extra={"nargs": 2, "metavar": "LANGUAGE"})
+    """The source's and the target's, for a model that translates in several directions."""
     model_class: ModelClass = None
     """Your subclass of Transformer, for a model that was trained as one."""
     tag: str | None = None

@@ -65,7 +65,7 @@ class TranslationValidator:
     def _sample(self, index: int, output: str, with_attention: bool) -> Sample:
         pair, vocabulary = self._pairs[index], self._vocabulary
         source = [*vocabulary.encode_source([pair.source], pair.tag)[0], END]
-        target = [*vocabulary.target.encode([output])[0], END][:_LONGEST_WITH_ATTENTION]
+        target = [*vocabulary.encode_target([output], pair.tag)[0], END][:_LONGEST_WITH_ATTENTION]
         if not with_attention or len(source) > _LONGEST_WITH_ATTENTION:
             return Sample(pair.source, pair.target, output)
         inputs = {"source": np.array([source]), "target": np.array([[BEGIN, *target[:-1]]])}

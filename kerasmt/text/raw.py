@@ -63,7 +63,7 @@ class RawTranslator:
             for line, ids in zip(lines, encoded, strict=True)
         ]
         sources = [source for group in groups for source in group]
-        results = iter(self._search_until_enough(sources, config, count))
+        results = iter(self._search_until_enough(sources, config, tag, count))
         return [
             _join(line, [next(results) for _ in group], count)
             for line, group in zip(lines, groups, strict=True)
@@ -84,7 +84,7 @@ class RawTranslator:
         texts, characters = self._token_texts if banned else [], set(banned)
         tokens = [token for token, text in enumerate(texts) if not characters.isdisjoint(text)]
         sources = self.vocabulary.encode_source(sentences, tag)
-        return self._search_until_enough(sources, config, count, tokens)
+        return self._search_until_enough(sources, config, tag, count, tokens)
 
     def _pieces(self, line: str, ids: Ids, limit: int, tag: str | None) -> Sequence[Ids]:
         if len(ids) <= limit:
@@ -93,17 +93,23 @@ class RawTranslator:
         return encode(split_line(line, lambda text: len(encode([text])[0]) <= limit))
 
     def _search_until_enough(
-        self, sources: Sequence[Ids], config: DecodingConfig, count: int, banned: Ids = ()
+        self,
+        sources: Sequence[Ids],
+        config: DecodingConfig,
+        tag: str | None,
+        count: int,
+        banned: Ids = (),
     ) -> list[list[Translation]]:
         """Search again for the few sources whose hypotheses were invisible, or equal as text."""
         if count > 1 and config.sample:
             raise UserError("--n-best needs beam search. For more samples, use another --seed.")
         results: list[list[Translation]] = [[] for _ in sources]
+        prefix = self.vocabulary.target_prefix(tag)
 
         def search_where_fewer(least: int, beam: int, banned: Ids) -> None:
             wanting = [at for at, result in enumerate(results) if len(result) < least]
             wide = config.model_copy(update={"beam": min(beam, MAX_BEAM)})
-            found = self._search([sources[at] for at in wanting], wide, banned)
+            found = self._search([sources[at] for at in wanting], wide, banned, prefix)
             for at, result in zip(wanting, found, strict=True):
                 results[at] = result
 
@@ -116,11 +122,11 @@ class RawTranslator:
         return [found or [Translation(_REPLACEMENT, -math.inf, (FAILED,))] for found in results]
 
     def _search(
-        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids
+        self, sources: Sequence[Ids], config: DecodingConfig, banned: Ids, prefix: Ids
     ) -> list[list[Translation]]:
         def run(batch: list[int]) -> list[list[Translation]]:
             chosen = [sources[index] for index in batch]
-            found = self.engine.search(chosen, config, banned)
+            found = self.engine.search(chosen, config, banned, [prefix] * len(chosen))
             return [
                 self._read(hypotheses, config.length_limit(len(source)))
                 for source, hypotheses in zip(chosen, found, strict=True)

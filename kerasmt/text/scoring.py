@@ -42,7 +42,7 @@ def score_pairs(
 ) -> list[PairScore]:
     """A score for each pair. One that is too long scores minus infinity, so filters drop it."""
     sources = vocabulary.encode_source([source.strip() for source, _ in pairs], tag)
-    targets = vocabulary.encode_target([target.strip() for _, target in pairs])
+    targets = vocabulary.encode_target([target.strip() for _, target in pairs], tag)
     lengths = [max(len(s), len(t)) for s, t in zip(sources, targets, strict=True)]
     kept = [index for index, length in enumerate(lengths) if length <= MAX_SCORED_LENGTH]
     if len(kept) < len(pairs):

@@ -40,7 +40,7 @@ class Scripted:
         self.script = script
         self.batches = []
 
-    def search(self, sources, config, banned=()):
+    def search(self, sources, config, banned=(), prefixes=None):
         assert END not in banned
         self.batches.append(sources)
         allowed = ([one for one in self.script(s) if not set(one) & set(banned)] for s in sources)

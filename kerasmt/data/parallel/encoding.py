@@ -89,7 +89,7 @@ def _encoded(
         sources = [pair.source.strip() for pair in block]
         targets = [pair.target.strip() for pair in block]
         source = Sequences.of(vocabulary.encode_source(sources, tag))
-        return block, source, Sequences.of(vocabulary.encode_target(targets))
+        return block, source, Sequences.of(vocabulary.encode_target(targets, tag))
 
     # Threads, since processes would have to fork a caller that may have started TensorFlow.
     with ThreadPoolExecutor(_BLOCKS_UNDER_WAY - 1) as pool:

@@ -207,9 +207,12 @@ def _encoded(split_key: str, split: Split, vocabulary: Vocabulary, config: DataC
 
 def _valid_ids(pairs: list[ValidPair], vocabulary: Vocabulary) -> tuple[Ids, Ids]:
     sources: Ids = []
-    for tag, run in groupby(pairs, lambda pair: pair.tag):
+    targets: Ids = []
+    for tag, group in groupby(pairs, lambda pair: pair.tag):
+        run = list(group)
         sources += vocabulary.encode_source([pair.source for pair in run], tag)
-    return sources, vocabulary.encode_target([pair.target for pair in pairs])
+        targets += vocabulary.encode_target([pair.target for pair in run], tag)
+    return sources, targets
 
 
 def _warn(data: PreparedData) -> None:

@@ -80,14 +80,12 @@ class Vocabulary:
         return type(self)(**arguments)
 
     def towards(self, languages: Sequence[str]) -> Self:
-        """For translating (source, target), which a published model must know.
-
-        With no languages it keeps its own. A model that was trained from scratch always does.
-        """
-        if self.directions is None:
-            return self if self.languages or not languages else self.replace(languages=languages)
+        """For translating (source, target), which the model must know. With none, as before."""
+        if isinstance(languages, str) or len(languages) not in (0, 2):
+            raise UserError(f'languages should be a pair, such as ("en", "de"), not {languages!r}.')
+        own = Directions([(*self.languages, "")] if self.languages else ())
         if languages or not self.tags:
-            self.directions.prefixes(languages or self.languages)
+            (self.directions or own).prefixes(languages or self.languages)
         return self.replace(languages=languages) if languages else self
 
     def learning(self, languages: Sequence[str]) -> Self:
