@@ -102,7 +102,9 @@ class ModelFolder:
                     f"{run.prefix(step)} is damaged ({error}). Choose another with --checkpoint: "
                     f"the steps are {', '.join(map(str, run.steps()))}."
                 ) from None
-            for name, array in (stored["weights"] | stored["average"]).items():
+            arrays = stored.pop("weights") | stored.pop("average")
+            while arrays:  # Each is let go once it is added, or a large model would be held twice.
+                name, array = arrays.popitem()
                 total[name] = total.get(name, 0) + array / len(self.steps)
         return total
 

@@ -50,7 +50,7 @@ _BART = {
 def build(kind: str, folder: Path, text=(SOURCES, TARGETS), pieces: int = 120, **sizes) -> Path:
     """Save a model and its tokenizer. `text` is what the tokenizer learns from, for each side."""
     folder.mkdir(parents=True, exist_ok=True)
-    make = _t5 if kind in ("t5", "flan") else _marian if "marian" in kind else _m2m
+    make = _t5 if kind in ("t5", "flan", "mt5") else _marian if "marian" in kind else _m2m
     model, tokenizer = make(kind, folder, text, pieces, sizes)
     randomise(model)
     model.save_pretrained(folder)
@@ -154,17 +154,17 @@ def _t5(kind, folder, text, pieces, sizes):
         "translation_en_to_fr": {"prefix": "translate English to French: "},
     }
     shape = {"d_model": 32, "d_kv": 6, "num_heads": 4, "d_ff": 48, "num_layers": 2}
-    if kind == "flan":
+    if kind != "t5":
         shape |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
         shape |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}
-    config = transformers.T5Config(
+    config = (transformers.MT5Config if kind == "mt5" else transformers.T5Config)(
         **{"vocab_size": len(tokenizer) + 3 * (kind == "flan")} | shape | sizes,
         num_decoder_layers=1,
         decoder_start_token_id=0,
-        task_specific_params=tasks,
+        task_specific_params=None if kind == "mt5" else tasks,
     )
-    model = transformers.T5ForConditionalGeneration(config)
-    if kind == "flan":
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    if kind != "t5":
         model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
     return model, tokenizer
 

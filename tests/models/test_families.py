@@ -66,7 +66,7 @@ def small(tmp_path_factory):
     return of
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=[*KINDS, "mt5"])
 def both(request, small):
     return small(request.param)
 
