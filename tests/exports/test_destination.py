@@ -1,6 +1,11 @@
+import errno
+import os
+import subprocess
+import sys
+
 import pytest
 
-from kerasmt.errors import UserError
+from kerasmt.errors import TrainingError, UserError
 from kerasmt.export.destination import check_destination, staged
 
 
@@ -74,3 +79,43 @@ def test_what_is_no_new_or_empty_folder_is_refused_early(name, message, tmp_path
     (tmp_path / "notes").touch()
     with pytest.raises(UserError, match=message):
         check_destination(name)
+
+
+_KILLED = """
+import os, pathlib, sys
+from kerasmt.export.destination import staged
+
+def rename(path, target, rename=pathlib.Path.rename):
+    if pathlib.Path(target).name in ("export.json", "out"):
+        os._exit(9)
+    rename(path, target)
+
+pathlib.Path.rename = rename
+with staged(pathlib.Path(sys.argv[1])) as stage:
+    (stage / "tokenizer").mkdir()
+    for name in ("export.json", "old.bin"):
+        (stage / name).touch()
+    if sys.argv[2] == "writing":
+        os._exit(9)
+"""
+
+
+@pytest.mark.parametrize("moment", ["writing", "moving"])
+def test_a_killed_export_neither_blocks_nor_soils_its_retry(moment, output, tmp_path):
+    assert subprocess.run([sys.executable, "-c", _KILLED, output, moment]).returncode == 9
+    with staged(check_destination(output)) as stage:
+        (stage / "model.bin").touch()
+    assert contents(tmp_path) == ["out", "out/model.bin"]
+
+
+def test_an_export_under_way_is_left_alone(output, tmp_path):
+    with staged(output) as stage:
+        (stage / "model.bin").touch()
+        with pytest.raises(UserError, match="Another export is writing"), staged(output):
+            pass
+    assert contents(tmp_path) == ["out", "out/model.bin"]
+
+
+def test_a_full_disk_is_failed_work_and_not_wrong_input(output):
+    with pytest.raises(TrainingError, match="No space"), staged(output):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
