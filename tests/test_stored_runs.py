@@ -54,7 +54,9 @@ def test_keeps_the_whole_softmax_when_its_own_command_resumes_it(place):
     assert Trainer.from_config(**values).config.loss.sampled_share == 1
 
 
-@pytest.mark.parametrize("task", ["lm", "classification", "quality", "pretrained"])
+@pytest.mark.parametrize(
+    "task", sorted(path.name for path in (STORED / "format-1-tasks").iterdir())
+)
 def test_the_other_tasks_measure_and_go_on_as_they_did(task, tmp_path):
     place = shutil.copytree(STORED / "format-1-tasks" / task, tmp_path / "moved")
     wanted = expected(place)
@@ -62,7 +64,9 @@ def test_the_other_tasks_measure_and_go_on_as_they_did(task, tmp_path):
     assert {name: figures[name] for name in wanted["figures"]} == pytest.approx(
         wanted["figures"], abs=1e-4
     )
-    result = Trainer.from_run(place / "run", log_dir=place / "logs").train()
+    result = Trainer.from_run(
+        place / "run", log_dir=place / "logs", max_steps=wanted["step"]
+    ).train()
     assert result.step == wanted["step"]
     assert result.validations[-1]["loss"] == pytest.approx(wanted["validation_loss"], abs=1e-3)
 

@@ -5,7 +5,7 @@ states [rows, length, width], which padding does not change. The weights that co
 model have `body` in their paths, so that they can be frozen together.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -88,32 +88,6 @@ class TranslatorBackbone(Part):
         doubts = tf.stack([own, tf.reduce_max(scores, axis=-1), entropy], axis=-1) / _NATS_FOR_ONE
         predicted = tf.cast(in_target[:, :-1, None], tf.float32)
         return tf.pad(doubts * predicted, [[0, 0], [1, 0], [0, 0]])
-
-
-class PretrainedBackbone(keras.layers.Layer):
-    """A KerasHub backbone of the BERT family."""
-
-    def __init__(self, make_backbone: Callable[[], keras.Model], **kwargs: Any) -> None:
-        super().__init__(name="body", **kwargs)
-        self._make_backbone = make_backbone
-
-    def build(self, input_shape: Any = None) -> None:
-        self.backbone = self._make_backbone()
-        self.width = self.backbone.hidden_dim
-
-    @property
-    def token_matrix(self) -> keras.Variable:
-        return self.backbone.token_embedding.embeddings
-
-    def call(self, inputs: Inputs, training: bool | None = None) -> tf.Tensor:
-        offered = {
-            "token_ids": inputs["tokens"],
-            "padding_mask": inputs["mask"],
-            "segment_ids": inputs.get("types", tf.zeros_like(inputs["mask"])),
-        }
-        taken = {name: offered[name] for name in self.backbone.input}
-        output = self.backbone(taken, training=training)
-        return output["sequence_output"] if isinstance(output, Mapping) else output
 
 
 def _positions(mask: tf.Tensor) -> tf.Tensor:

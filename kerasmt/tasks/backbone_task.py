@@ -1,13 +1,9 @@
 """What classifiers and quality estimators share: a backbone, from whatever the run starts with."""
 
 import abc
-import functools
-import json
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -25,8 +21,9 @@ from kerasmt.data.tokenization.encoder_tokenizer import (
     load_encoder_tokenizer,
 )
 from kerasmt.data.tokenization.vocabulary import Vocabulary
-from kerasmt.errors import UserError, import_extra
-from kerasmt.models.backbones import PretrainedBackbone, StackBackbone, TranslatorBackbone
+from kerasmt.errors import UserError
+from kerasmt.models.backbones import StackBackbone, TranslatorBackbone
+from kerasmt.models.bert import BertBackbone
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.heads import TextModel
 from kerasmt.models.loading import load_transformer
@@ -90,13 +87,13 @@ class BackboneTask(Task):
 
     def take_weights(self, model: TextModel, start: Path) -> None:
         if encoder_files.is_pretrained(start):
-            own, given = model.body.backbone.weights, _load_backbone(start).weights
+            model.body.take_weights(encoder_files.read_weights(start), str(self.config.init_from))
         else:
             own, given = self._weights_of_a_run(model, ModelFolder.open(start))
-        if [one.shape for one in own] != [one.shape for one in given]:
-            raise UserError(f"The weights of {start} do not fit. Leave out --preset and sizes.")
-        for variable, value in zip(own, given, strict=True):
-            variable.assign(value)
+            if [one.shape for one in own] != [one.shape for one in given]:
+                raise UserError(f"The weights of {start} do not fit. Leave out --preset and sizes.")
+            for variable, value in zip(own, given, strict=True):
+                variable.assign(value)
         logger.info("Starting from the weights of %s.", self.config.init_from)
 
     @abc.abstractmethod
@@ -152,32 +149,9 @@ def build_backbone(
 ) -> keras.layers.Layer:
     """The backbone that reads this tokenizer's tokens, with random weights."""
     if isinstance(tokenizer, PretrainedEncoderTokenizer):
-        make = functools.partial(_new_backbone, tokenizer.architecture, config.dropout, dtype)
-        return PretrainedBackbone(make, dtype=dtype)
+        return BertBackbone(tokenizer.architecture, config.dropout, dtype=dtype)
     assert isinstance(tokenizer, OwnEncoderTokenizer)
     sizes = len(tokenizer.vocabulary.source), len(tokenizer.vocabulary.target)
     if tokenizer.body == "translator":
         return TranslatorBackbone(config, sizes, dtype=dtype)
     return StackBackbone(config, sizes[0], causal=tokenizer.body == "causal", dtype=dtype)
-
-
-def _new_backbone(architecture: dict[str, Any], dropout: float, dtype: str) -> keras.Model:
-    """KerasHub reads an architecture only from a folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, encoder_files.ARCHITECTURE).write_text(json.dumps(architecture))
-        backbone = _keras_hub().models.Backbone
-        return backbone.from_preset(folder, load_weights=False, dropout=dropout, dtype=dtype)
-
-
-def _load_backbone(folder: Path) -> keras.Model:
-    safetensors = import_extra("safetensors", "pretrained", "A pretrained encoder")
-    try:
-        return _keras_hub().models.Backbone.from_preset(str(folder), dtype="float32")
-    except (safetensors.SafetensorError, ValueError) as error:
-        raise UserError(
-            f"KerasHub cannot take the weights in {folder / encoder_files.WEIGHTS}: {error}"
-        ) from error
-
-
-def _keras_hub() -> Any:
-    return import_extra("keras_hub", "pretrained", "A pretrained encoder")

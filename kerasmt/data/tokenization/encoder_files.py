@@ -1,16 +1,13 @@
 """The files of a pretrained encoder, in Hugging Face's layout."""
 
-import json
 from pathlib import Path
-from typing import Any
 
+from kerasmt.data.tokenization.encoder_architecture import read_architecture
 from kerasmt.errors import UserError, import_extra
 from kerasmt.runs.folder import CONFIG
 
 ARCHITECTURE, TOKENS, WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 _SCHEME = "hf://"
-# For each kind, the rows of its table of positions that no token can take.
-_RESERVED_POSITIONS = {"bert": 0, "distilbert": 0, "roberta": 2, "xlm-roberta": 2}
 
 
 def is_pretrained(location: str | Path) -> bool:
@@ -35,26 +32,6 @@ def fetch_pretrained(location: str) -> Path:
     return _download(location, WEIGHTS).parent
 
 
-def read_architecture(content: bytes, name: str) -> dict[str, Any]:
-    """A `config.json` of a kind that can be used."""
-    try:
-        architecture = json.loads(content)
-        kind = architecture["model_type"]
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"The {ARCHITECTURE} of {name} names no model_type.") from None
-    if kind not in _RESERVED_POSITIONS:
-        raise UserError(
-            f"{name} is a {kind} model. Choose an encoder of one of these kinds: "
-            f"{', '.join(_RESERVED_POSITIONS)}."
-        )
-    return architecture
-
-
-def longest_input(architecture: dict[str, Any]) -> int:
-    """The most tokens that the encoder reads."""
-    return architecture["max_position_embeddings"] - _RESERVED_POSITIONS[architecture["model_type"]]
-
-
 def _download(location: str, name: str) -> Path:
     hub = import_extra("huggingface_hub", "pretrained", "A pretrained encoder")
     try:
@@ -64,3 +41,9 @@ def _download(location: str, name: str) -> Path:
             f"Cannot fetch {name} of {location}: {str(error).strip().splitlines()[0]} "
             "Check the name, which looks like hf://OWNER/MODEL, or give a folder with its files."
         ) from error
+
+
+def read_weights(folder: Path) -> dict:
+    import safetensors.numpy
+
+    return safetensors.numpy.load_file(folder / WEIGHTS)

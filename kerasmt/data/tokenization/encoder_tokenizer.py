@@ -4,12 +4,18 @@ import abc
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import tokenizers
 
 from kerasmt.data.tokenization import encoder_files
+from kerasmt.data.tokenization.encoder_architecture import (
+    read_architecture,
+    read_keras_hub_architecture,
+)
 from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
-from kerasmt.errors import UserError, import_extra
+from kerasmt.errors import UserError
 from kerasmt.runs.folder import read_json, write_json
 
 Ids = list[int]
@@ -52,7 +58,10 @@ class EncoderTokenizer(abc.ABC):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / _DESCRIPTION, {"body": self.body, "nfc": self.nfc})
+        write_json(folder / _DESCRIPTION, self._facts())
+
+    def _facts(self) -> dict[str, Any]:
+        return {"body": self.body, "nfc": self.nfc}
 
     @abc.abstractmethod
     def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]: ...
@@ -84,11 +93,13 @@ class OwnEncoderTokenizer(EncoderTokenizer):
 
 
 class PretrainedEncoderTokenizer(EncoderTokenizer):
-    """A copy of a pretrained encoder's `config.json` and `tokenizer.json`."""
+    """A copy of a pretrained encoder's `config.json` and `tokenizer.json`.
 
-    def __init__(self, folder: Path, nfc: bool) -> None:
-        tokenizers = import_extra("tokenizers", "pretrained", "A pretrained encoder")
-        self.body, self.nfc = "pretrained", nfc
+    With `keras_hub`, the body is the one that KerasHub built for the first runs.
+    """
+
+    def __init__(self, folder: Path, nfc: bool, keras_hub: bool = False) -> None:
+        self.body, self.nfc, self._keras_hub = "pretrained", nfc, keras_hub
         try:
             names = encoder_files.ARCHITECTURE, encoder_files.TOKENS
             self._files = {name: (folder / name).read_bytes() for name in names}
@@ -100,11 +111,16 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
         self._tokenizer.no_truncation()
         # Users' text stays text, even where it reads "[SEP]".
         self._tokenizer.encode_special_tokens = True
-        self.architecture = encoder_files.read_architecture(
-            self._files[encoder_files.ARCHITECTURE], str(folder)
-        )
-        self.longest = encoder_files.longest_input(self.architecture)
+        read = read_keras_hub_architecture if keras_hub else read_architecture
+        self.architecture = read(self._files[encoder_files.ARCHITECTURE], str(folder))
+        self.longest = self.architecture.longest
         self.frame = self._find_frame()
+        size, rows = self._tokenizer.get_vocab_size(), self.architecture.vocabulary_size
+        if size > rows and not keras_hub:
+            raise UserError(
+                f"The tokenizer in {folder} has {size:,} tokens, and its model only {rows:,}. "
+                "Save the encoder again with its own tokenizer."
+            )
 
     def encode_words(self, words: Sequence[str], is_translation: bool) -> list[Ids]:
         return super().encode_words([f" {word}" for word in words], is_translation)
@@ -115,7 +131,7 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
 
     @property
     def pieces(self) -> list[str]:
-        size = self.architecture["vocab_size"]
+        size = self.architecture.vocabulary_size
         return [self._tokenizer.id_to_token(token) or "" for token in range(size)]
 
     def save(self, folder: Path) -> None:
@@ -123,21 +139,24 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
         for name, content in self._files.items():
             (folder / name).write_bytes(content)
 
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {"keras_hub": self._keras_hub}
+
     def _find_frame(self) -> Frame:
-        first, second = self._encode(["a", "b"], is_translation=False)
         pair = self._tokenizer.encode("a", "b")
-        ids = pair.ids
-        start = ids.index(first[0])
-        middle = ids.index(second[0], start + len(first))
-        between, after = ids[start + len(first) : middle], ids[middle + len(second) :]
-        return Frame(ids[:start], between, after, pair.type_ids[middle])
+        ids, owners = pair.ids, pair.sequence_ids
+        start, middle = owners.index(0), owners.index(1)
+        between, after = ids[start + owners.count(0) : middle], ids[middle + owners.count(1) :]
+        # RoBERTa is given no types, whatever its tokenizer says.
+        typed = self.architecture.types > 1 and not self.architecture.is_roberta
+        return Frame(ids[:start], between, after, pair.type_ids[middle] if typed else 0)
 
 
 def load_encoder_tokenizer(folder: Path) -> EncoderTokenizer:
     """What `EncoderTokenizer.save` wrote."""
     stored = read_json(folder / _DESCRIPTION)
     if stored["body"] == "pretrained":
-        return PretrainedEncoderTokenizer(folder, stored["nfc"])
+        return PretrainedEncoderTokenizer(folder, stored["nfc"], stored.get("keras_hub", True))
     return OwnEncoderTokenizer(Vocabulary.load(folder), stored["body"], stored["nfc"])
 
 
