@@ -7,7 +7,7 @@ from pydantic import Field, create_model, model_validator
 from kerasmt.config.base import Settings
 from kerasmt.config.decoding import DecodingConfig, ModelChoice
 
-Format = Literal["ctranslate2", "savedmodel", "keras"]
+Format = Literal["ctranslate2", "savedmodel", "keras", "transformers"]
 Quantization = Literal["float32", "int8"]
 
 SEARCH_OPTIONS = (
@@ -29,15 +29,15 @@ def _some_of(kind: type[Settings], *names: str) -> Any:
     return create_model(f"Some{kind.__name__}", __base__=Settings, **fields)
 
 
-_Weights: Any = _some_of(ModelChoice, "checkpoint", "average", "model_class")
+_Weights: Any = _some_of(ModelChoice, "checkpoint", "average", "model_class", "languages")
 _Search: Any = _some_of(DecodingConfig, *SEARCH_OPTIONS)
 
 
 class _Target(Settings):
     model: str
-    """A run's folder, such as checkpoints/RUN. It may be a URL."""
+    """A run's folder, such as checkpoints/RUN, which may be a URL; or a published model."""
     format: Format
-    """The runtime to export for."""
+    """The runtime to export for; transformers takes the models that came from Hugging Face."""
     output: str = Field(min_length=1, json_schema_extra={"metavar": "DIR"})
     """A new or empty folder."""
     quantization: Quantization = "float32"

@@ -21,8 +21,11 @@ def main(arguments: Sequence[str]) -> None:
 
     folder = export_model(**given)
     megabytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
-    example = shlex.quote(str(folder / EXAMPLE))
-    logger.info("Wrote %s (%.1f MB). Try it: python %s < source.txt", folder, megabytes, example)
+    if (folder / EXAMPLE).exists():
+        advice = f"Try it: python {shlex.quote(str(folder / EXAMPLE))} < source.txt"
+    else:
+        advice = "Its README.md shows how to load it."
+    logger.info("Wrote %s (%.1f MB). %s", folder, megabytes, advice)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from kerasmt.decoding.incremental import step_decoder
 from kerasmt.models.transformer import Transformer
 
 _SOURCE = tf.TensorSpec([None, None], tf.int32, name="source")
+_FORCED = tf.TensorSpec([None, None], tf.int32, name="forced")
 _OPTIONS = (
     tf.TensorSpec([], tf.int32, name="beam"),
     tf.TensorSpec([], tf.float32, name="length_penalty"),
@@ -20,35 +21,38 @@ _OPTIONS = (
 )
 
 
-def save_search(model: Transformer, defaults: DecodingConfig, folder: Path) -> None:
+def save_search(model: Transformer, defaults: DecodingConfig, folder: Path, forces: bool) -> None:
     """Write the signatures `serving_default(source)` and `search(source, options...)`.
 
     `source` is ids without END, padded with PAD: [sentences, length]. Both return `ids`
-    [sentences, beam, length], padded alike, and `scores` [sentences, beam], best first.
+    [sentences, beam, length], padded alike, and `scores` [sentences, beam], best first. With
+    `forces`, both also take `forced` [sentences, length], the tokens that translations begin with.
     """
+    optional = [_FORCED] if forces else []
 
-    @tf.function(input_signature=[_SOURCE, *_OPTIONS], autograph=False)
+    @tf.function(input_signature=[_SOURCE, *_OPTIONS, *optional], autograph=False)
     def search(
         source: tf.Tensor,
         beam: tf.Tensor,
         length_penalty: tf.Tensor,
         max_length_ratio: tf.Tensor,
         no_repeat_ngram: tf.Tensor,
+        forced: tf.Tensor | None = None,
     ) -> dict[str, tf.Tensor]:
         lengths = _lengths(source)
         source = tf.pad(source, [[0, 0], [0, 1]], constant_values=PAD)
         source = tf.where(tf.equal(tf.range(tf.shape(source)[1]), lengths[:, None]), END, source)
         limits = tf.cast(max_length_ratio * tf.cast(lengths, tf.float64), tf.int32) + LENGTH_MARGIN
         ids, scores = beam_search(
-            step_decoder(model), source, limits, beam, length_penalty, no_repeat_ngram
+            step_decoder(model), source, limits, beam, length_penalty, no_repeat_ngram, (), forced
         )
         ids = tf.where(tf.math.is_finite(scores)[:, :, None], ids, PAD)
         return {"ids": ids[:, :, : tf.reduce_max(_lengths(ids))], "scores": scores}
 
-    @tf.function(input_signature=[_SOURCE], autograph=False)
-    def translate(source: tf.Tensor) -> dict[str, tf.Tensor]:
+    @tf.function(input_signature=[_SOURCE, *optional], autograph=False)
+    def translate(source: tf.Tensor, forced: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
         options = (tf.constant(getattr(defaults, spec.name), spec.dtype) for spec in _OPTIONS)
-        return search(source, *options)
+        return search(source, *options, forced)
 
     # Only the tensors are tracked, not the Keras objects, which loading would have to rebuild.
     module = tf.Module()

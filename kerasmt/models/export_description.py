@@ -1,5 +1,6 @@
 """`export.json`: what an export holds, and all that a program must know to feed it."""
 
+import contextlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from kerasmt import __version__
 from kerasmt.config.base import validate
 from kerasmt.config.decoding import LENGTH_MARGIN, DecodingConfig
 from kerasmt.config.export import SEARCH_OPTIONS, Format, Quantization
+from kerasmt.data.tokenization.published import PublishedTokenizer
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 from kerasmt.runs.folder import TOKENIZER
@@ -61,12 +63,31 @@ class Description:
 
 
 def _describe_tokenizer(vocabulary: Vocabulary) -> dict[str, Any]:
-    source, target = ("joint", "joint") if vocabulary.joint else ("source", "target")
-    needs_tag = not vocabulary.untagged and len(vocabulary.tags) > 1
-    return {
-        "source": f"{TOKENIZER}/{source}.model",
-        "target": f"{TOKENIZER}/{target}.model",
+    files = {}
+    for side, tokenizer in (("source", vocabulary.source), ("target", vocabulary.target)):
+        stem = f"{TOKENIZER}/{'joint' if vocabulary.joint else side}"
+        files[side] = f"{stem}.model"
+        if isinstance(tokenizer, PublishedTokenizer):
+            files[side] = f"{stem}.tokenizer.json" if tokenizer.is_json else files[side]
+            files[f"{side}_pieces"] = f"{stem}.pieces.json"
+    prefixes = usable_prefixes(vocabulary)
+    default_prefix, default_forced = prefixes.pop(None, (None, None))
+    return files | {
         "nfc": vocabulary.nfc,
-        "tag_prefixes": {tag: vocabulary.tag_ids(tag) for tag in vocabulary.tags},
-        "default_prefix": None if needs_tag else vocabulary.tag_ids(None),
+        "tag_prefixes": {tag: source for tag, (source, _) in prefixes.items()},
+        "default_prefix": default_prefix,
+        "tag_forced": {tag: target for tag, (_, target) in prefixes.items()},
+        "default_forced": default_forced,
     }
+
+
+def usable_prefixes(vocabulary: Vocabulary) -> dict[str | None, tuple[list[int], list[int]]]:
+    """The ids that begin a source and its translation, for each tag and for none.
+
+    A choice is left out if the model needs more to be said: a tag, or the languages.
+    """
+    prefixes = {}
+    for tag in (None, *vocabulary.tags):
+        with contextlib.suppress(UserError):
+            prefixes[tag] = vocabulary.source_prefix(tag), vocabulary.target_prefix(tag)
+    return prefixes

@@ -9,7 +9,6 @@ import pytest
 
 from kerasmt.config.model import ModelConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END
-from kerasmt.errors import UserError
 from kerasmt.export.ctranslate2_weights import save_weights
 from kerasmt.models.transformer import Transformer
 
@@ -21,7 +20,11 @@ def other_choices():
     """Every value but the default of every option, so that a new one is tested unasked."""
     for name, field in ModelConfig.model_fields.items():
         values = (True, False) if field.annotation is bool else typing.get_args(field.annotation)
-        yield from ({name: value} for value in values if value != field.default)
+        yield from (
+            {name: value}
+            for value in values
+            if value != field.default and not isinstance(value, type)
+        )
 
 
 ARCHITECTURES = [
@@ -32,12 +35,18 @@ ARCHITECTURES = [
     {"heads": 8},
     {"encoder_layers": 1, "decoder_layers": 3},
     {"norm": "post", "positions": "sinusoidal", "query_key_norm": False, "tie_embeddings": "none"},
+    {"width": 2, "heads": 1, "positions": "sinusoidal"},
+    {"head_size": 6},
+    {"positions": "sinusoidal", "first_position": 2, "norm_epsilon": 0.1},
+    {"positions": "relative", "relative_buckets": 8, "relative_distance": 6, "head_size": 5},
 ]
 
 
 def random_model(options):
     config = ModelConfig(**SMALL | options)
-    model = Transformer(len(PIECES), len(PIECES) - 5 * (config.tie_embeddings != "all"), config)
+    model = Transformer(
+        len(PIECES), len(PIECES) - 5 * (config.tie_embeddings in ("target", "none")), config
+    )
     random = np.random.default_rng(0)
     for weight in model.trainable_variables:  # A norm's scale of ones would hide a swap.
         mean = 1.0 if weight.ndim == 1 else 0.0
@@ -86,16 +95,10 @@ def test_the_same_scores_in_a_full_pass_and_in_a_search(options, tmp_path):
         assert result.scores[0] == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("positions", ["rotary", "sinusoidal"])
+@pytest.mark.parametrize("positions", ["rotary", "sinusoidal", "marian", "relative"])
 def test_long_sequences_keep_their_positions(positions, tmp_path):
     model = random_model({"positions": positions})
     source, target = list("abcdefghij" * 60), list("klmno" * 110)
     [result] = load(model, tmp_path).score_batch([source], [target], max_input_length=0)
     expected = token_scores(model, source, [*target, "</s>"])
     assert result.log_probs == pytest.approx(expected, abs=5e-3)
-
-
-def test_an_architecture_that_does_not_fit_is_refused_by_name(tmp_path):
-    model = random_model({"width": 2, "heads": 1, "positions": "sinusoidal"})
-    with pytest.raises(UserError, match=r"--model\.positions sinusoidal with --model\.width 2"):
-        load(model, tmp_path)
