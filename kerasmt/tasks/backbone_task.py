@@ -12,7 +12,6 @@ from kerasmt.config.model import ModelConfig
 from kerasmt.config.tasks import TASKS
 from kerasmt.data.batching.examples import Example, ExampleLoader
 from kerasmt.data.parallel.build_vocabulary import own_tokenizers
-from kerasmt.data.tokenization import encoder_files
 from kerasmt.data.tokenization.encoder_tokenizer import (
     BackboneKind,
     EncoderTokenizer,
@@ -27,6 +26,8 @@ from kerasmt.models.bert import BertBackbone
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.heads import TextModel
 from kerasmt.models.loading import load_transformer
+from kerasmt.models.pretrained.hub import Repository, is_published
+from kerasmt.models.pretrained.tensors import read_tensors
 from kerasmt.tasks import language_model
 from kerasmt.tasks.task import Task
 from kerasmt.training.callbacks import EmbeddingTable
@@ -52,7 +53,7 @@ class BackboneTask(Task):
         config = self.config
         if saved:
             return load_encoder_tokenizer(saved)
-        if start and encoder_files.is_pretrained(start):
+        if start and is_published(start):
             return PretrainedEncoderTokenizer(start, config.nfc)
         if start:
             return self._inherited_tokenizer(ModelFolder.open(start))
@@ -86,8 +87,9 @@ class BackboneTask(Task):
         return [EmbeddingTable("tokens", matrix, tokenizer.pieces, frequencies.tolist())]
 
     def take_weights(self, model: TextModel, start: Path) -> None:
-        if encoder_files.is_pretrained(start):
-            model.body.take_weights(encoder_files.read_weights(start), str(self.config.init_from))
+        if is_published(start):
+            stored = read_tensors(Repository.open(start))
+            model.body.take_weights(stored, str(self.config.init_from))
         else:
             own, given = self._weights_of_a_run(model, ModelFolder.open(start))
             if [one.shape for one in own] != [one.shape for one in given]:

@@ -9,11 +9,12 @@ from kerasmt.config.presets import PRESETS
 from kerasmt.config.run import LIMITS, TrainConfig
 from kerasmt.config.tasks import PRETRAINED, TASKS
 from kerasmt.data.files import fingerprint
-from kerasmt.data.tokenization.encoder_files import WEIGHTS, fetch_pretrained, is_pretrained
 from kerasmt.data.tokenization.encoder_tokenizer import stored_backbone
 from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import check_class_given
+from kerasmt.models.pretrained.encoder import encoder_fingerprint, fetch_encoder
+from kerasmt.models.pretrained.hub import is_published
 from kerasmt.runs.folder import CONFIG, RunFolder
 from kerasmt.runs.record import RunRecord
 
@@ -53,7 +54,7 @@ def fetch_start(config: TrainConfig) -> Path | None:
     if not config.init_from:
         return None
     if _starts_pretrained(config):
-        return fetch_pretrained(config.init_from)
+        return fetch_encoder(config.init_from)
     return _starting_model(config).path
 
 
@@ -61,9 +62,10 @@ def start_fingerprint(start: Path | None) -> str | None:
     """A hash of the starting weights. A checkpoint's index holds each tensor's checksum."""
     if start is None:
         return None
+    if is_published(start):
+        return encoder_fingerprint(start)
     run = RunFolder(start)
-    file = start / WEIGHTS if is_pretrained(start) else run.files(run.choose("best")[0])[-1]
-    return fingerprint(str(file))
+    return fingerprint(str(run.files(run.choose("best")[0])[-1]))
 
 
 def is_gone(model: str | None) -> bool:
@@ -76,7 +78,7 @@ def _has_head(config: Any) -> bool:
 
 
 def _starts_pretrained(config: TrainConfig) -> bool:
-    return _has_head(config) and is_pretrained(str(config.init_from))
+    return _has_head(config) and is_published(str(config.init_from))
 
 
 def _starting_model(config: TrainConfig) -> ModelFolder:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import safetensors.torch
+import tokenizers
 import torch
 import transformers
 
@@ -81,6 +82,23 @@ def test_the_oldest_files_spelling_and_constants_are_understood(tmp_path):
     reference = save_encoder(tmp_path / "encoder", "bert")
     edit_weights(tmp_path / "encoder", as_of_old)
     assert_same_states(reference, tmp_path)
+
+
+def test_weights_may_be_in_pytorchs_own_file_and_16_bits(tmp_path):
+    reference = save_encoder(tmp_path / "encoder", "distilbert").bfloat16()
+    torch.save(reference.state_dict(), tmp_path / "encoder" / "pytorch_model.bin")
+    (tmp_path / "encoder" / "model.safetensors").unlink()
+    assert_same_states(reference.float(), tmp_path)
+
+
+def test_a_unigram_tokenizer_finds_no_special_token_in_a_text(tmp_path):
+    save_encoder(tmp_path, "xlm-roberta")
+    special = ["<s>", "<pad>", "</s>", "<unk>"]
+    pieces = [(piece, 0.0) for piece in special] + [(letter, -5.0) for letter in "ab</s>"]
+    unigram = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, unk_id=3))
+    unigram.add_special_tokens(special)
+    unigram.save(str(tmp_path / "tokenizer.json"))
+    assert PretrainedEncoderTokenizer(tmp_path, nfc=False).encode(["a</s>"]) == [[4, 6, 7, 8, 9]]
 
 
 @pytest.mark.parametrize(

@@ -90,8 +90,9 @@ class PairEncoder:
             "gap": starts if is_whole else starts[:-1],
             "source": _starts(source, len(frame.before))[:-1],
         }
-        # A translation model's decoder starts with the last token between the two texts.
-        second = np.arange(len(tokens)) >= len(first) - (self._tokenizer.body == "translator")
+        # A translation model's decoder starts with the tokens after the source's END.
+        early = len(frame.between) - 1 if self._tokenizer.body == "translator" else 0
+        second = np.arange(len(tokens)) >= len(first) - early
         types = (second * frame.second_type).astype(np.int32)
         answers = self._answers(sample, positions, len(tokens))
         return {"tokens": tokens, "types": types, "cut": cut} | answers

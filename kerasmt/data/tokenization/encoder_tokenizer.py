@@ -1,14 +1,12 @@
 """How text reaches the body of a classifier or a quality estimator, and which body that is."""
 
 import abc
+import json
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import tokenizers
-
-from kerasmt.data.tokenization import encoder_files
 from kerasmt.data.tokenization.encoder_architecture import (
     read_architecture,
     read_keras_hub_architecture,
@@ -20,7 +18,9 @@ from kerasmt.runs.folder import read_json, write_json
 
 Ids = list[int]
 BackboneKind = Literal["encoder", "causal", "translator", "pretrained"]
-_DESCRIPTION = "body.json"
+_DESCRIPTION, _ARCHITECTURE, _TOKENS = "body.json", "config.json", "tokenizer.json"
+# A log-probability far below that of any text's ordinary pieces.
+_UNLIKELY = -1e4
 
 
 class Frame(NamedTuple):
@@ -77,8 +77,11 @@ class OwnEncoderTokenizer(EncoderTokenizer):
 
     def __init__(self, vocabulary: Vocabulary, body: BackboneKind, nfc: bool) -> None:
         self.vocabulary, self.body, self.nfc = vocabulary, body, nfc or vocabulary.nfc
-        only_tag = vocabulary.tag_ids(None) if len(vocabulary.tags) == 1 else []
-        self.frame = Frame([END] if body == "causal" else only_tag, [END, BEGIN], [END], 1)
+        before: Ids = [END] if body == "causal" else []
+        between = [END, BEGIN]
+        if body != "causal" and (vocabulary.untagged or len(vocabulary.tags) == 1):
+            before, between = vocabulary.source_prefix(), between + vocabulary.target_prefix()
+        self.frame = Frame(before, between, [END], 1)
 
     def _encode(self, texts: Sequence[str], is_translation: bool) -> list[Ids]:
         return (self.vocabulary.target if is_translation else self.vocabulary.source).encode(texts)
@@ -99,11 +102,14 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
     """
 
     def __init__(self, folder: Path, nfc: bool, keras_hub: bool = False) -> None:
+        import tokenizers
+
         self.body, self.nfc, self._keras_hub = "pretrained", nfc, keras_hub
         try:
-            names = encoder_files.ARCHITECTURE, encoder_files.TOKENS
+            names = _ARCHITECTURE, _TOKENS
             self._files = {name: (folder / name).read_bytes() for name in names}
-            tokens = self._files[encoder_files.TOKENS].decode()
+            tokens = self._files[_TOKENS].decode()
+            tokens = tokens if keras_hub else _with_unlikely_specials(tokens)
             self._tokenizer = tokenizers.Tokenizer.from_str(tokens)
         except Exception as error:  # The library raises nothing narrower.
             raise UserError(f"The tokenizer in {folder} is missing or damaged ({error}).") from None
@@ -112,7 +118,7 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
         # Users' text stays text, even where it reads "[SEP]".
         self._tokenizer.encode_special_tokens = True
         read = read_keras_hub_architecture if keras_hub else read_architecture
-        self.architecture = read(self._files[encoder_files.ARCHITECTURE], str(folder))
+        self.architecture = read(self._files[_ARCHITECTURE], str(folder))
         self.longest = self.architecture.longest
         self.frame = self._find_frame()
         size, rows = self._tokenizer.get_vocab_size(), self.architecture.vocabulary_size
@@ -150,6 +156,16 @@ class PretrainedEncoderTokenizer(EncoderTokenizer):
         # RoBERTa is given no types, whatever its tokenizer says.
         typed = self.architecture.types > 1 and not self.architecture.is_roberta
         return Frame(ids[:start], between, after, pair.type_ids[middle] if typed else 0)
+
+
+def _with_unlikely_specials(tokens: str) -> str:
+    """A unigram model, such as XLM-RoBERTa's, would find `</s>` in a text among its own pieces."""
+    content = json.loads(tokens)
+    special = {one["content"] for one in content["added_tokens"] if one["special"]}
+    if not isinstance(pieces := content["model"]["vocab"], list):
+        return tokens
+    content["model"]["vocab"] = [[one, _UNLIKELY if one in special else score] for one, score in pieces]
+    return json.dumps(content)
 
 
 def load_encoder_tokenizer(folder: Path) -> EncoderTokenizer:

@@ -22,7 +22,7 @@ class Tensors(Mapping[str, np.ndarray]):
     """Each is read when it is asked for, as float32, so that only one need be in memory."""
 
     def __init__(self, repository: Repository, files: list[str]) -> None:
-        self._repository = repository
+        self._repository, self.files = repository, files
         self._readers: dict[str, tuple[str, Callable[[], np.ndarray]]] = {}
         for file in files:
             path = repository.path(file)
