@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 from ctranslate2 import specs
+from ctranslate2.specs.common_spec import LayerNormSpec
 
 from kerasmt.config.model import ModelConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END, UNKNOWN
@@ -112,7 +113,7 @@ def _set_self_attention(spec: Any, attention: SelfAttention) -> None:
     _set_linear(spec.linear[0], attention.query, attention.key, attention.value)
     if attention.config.query_key_norm:
         for name, norm in (("q_norm", attention.query_norm), ("k_norm", attention.key_norm)):
-            setattr(spec, name, specs.LayerNormSpec(rms_norm=attention.config.norm_kind == "rms"))
+            setattr(spec, name, LayerNormSpec(rms_norm=attention.config.norm_kind == "rms"))
             _set_norm(getattr(spec, name), norm)
 
 

@@ -71,7 +71,7 @@ def _check_source_language(vocabulary: Vocabulary, origin: Origin, name: object)
 def save_published(
     model: "Transformer", vocabulary: Vocabulary, decoding: DecodingConfig, folder: Path
 ) -> None:
-    """Write the weights, the settings and the tokenizer of a model that `check_publishable` took."""
+    """Write the weights, settings and tokenizer of a model that `check_publishable` took."""
     assert vocabulary.origin is not None
     origin = vocabulary.origin
     source, target = numberings(vocabulary, origin)
@@ -137,13 +137,13 @@ def _generation(
     }
     if decoding.beam > 1:
         settings["length_penalty"] = decoding.length_penalty
-    _, forced = usable_prefixes(vocabulary).get(None, ((), ()))
+    _, forced = usable_prefixes(vocabulary).get(None, ([], []))
     return settings | ({"forced_bos_token_id": ids[forced[0]]} if forced else {})
 
 
 def _tokenizer_languages(vocabulary: Vocabulary) -> dict[str, str]:
     """M2M100's and NLLB's tokenizers add the languages' tokens themselves."""
-    prefix, forced = usable_prefixes(vocabulary).get(None, ((), ()))
+    prefix, forced = usable_prefixes(vocabulary).get(None, ([], []))
     if not forced:
         return {}
     source, target = vocabulary.source.pieces[prefix[0]], vocabulary.target.pieces[forced[0]]

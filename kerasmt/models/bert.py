@@ -1,4 +1,4 @@
-"""BERT, DistilBERT, RoBERTa and XLM-RoBERTa, as the backbone of a classifier or a quality estimator.
+"""BERT, DistilBERT, RoBERTa and XLM-RoBERTa, as the backbone of a classifier or quality estimator.
 
 The layers' names and their order are KerasHub's, on which the first runs were trained. The names
 are those of the stored weights, and the order decides each dropout layer's seed.

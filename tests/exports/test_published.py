@@ -1,6 +1,7 @@
 """Exports of each published family give our greedy translations, also with a grown vocabulary."""
 
 import functools
+import json
 import re
 
 import numpy as np
@@ -15,6 +16,7 @@ from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.decoding.ctranslate2_engine import CTranslate2Engine
 from kerasmt.decoding.keras_engine import KerasEngine
 from kerasmt.export.published_model import check_publishable, save_published
+from kerasmt.export.published_tokens import numberings
 from kerasmt.export.writing import write_export
 from kerasmt.models.export_description import Description
 from kerasmt.models.folder import ModelFolder
@@ -35,7 +37,11 @@ def published(tmp_path_factory):
     def folder(kind):
         path = build(kind.removesuffix("-plain"), tmp_path_factory.mktemp(kind))
         if kind in PLAIN:
-            (path / "tokenizer.json").unlink()
+            fast, options = path / "tokenizer.json", path / "tokenizer_config.json"
+            added = {one.pop("id"): one for one in json.loads(fast.read_bytes())["added_tokens"]}
+            listed = json.loads(options.read_bytes()) | {"added_tokens_decoder": added}
+            options.write_text(json.dumps(listed))
+            fast.unlink()
         return path
 
     return folder
@@ -111,14 +117,19 @@ def test_transformers_translates_alike_and_kerasmt_reads_it_back(translator, gre
     prompt, language, forced = vocabulary.directions.prefixes(vocabulary.languages)
     start = " ".join([prompt, *(() if forced else language), "<tag:formal>" * len(vocabulary.tags)])
     inputs = tokenizer(tidy(f"{start} {line}" for line in LINES), padding=True, return_tensors="pt")
-    assert tokenizer.convert_ids_to_tokens(inputs.input_ids[-1][inputs.attention_mask[-1] > 0]) == [
-        vocabulary.source.pieces[id_] for id_ in [*vocabulary.encode_source(LINES)[-1], END]
+    source, target = numberings(vocabulary, vocabulary.origin)
+    last = [source.ids[id_] for id_ in [*vocabulary.encode_source(LINES)[-1], END]]
+    assert inputs.input_ids[-1][inputs.attention_mask[-1] > 0].tolist() == last
+    found = theirs.generate(**inputs, max_length=1 + GREEDY.length_limit(0))[:, 1:].tolist()
+    silent = {target.ids[END], theirs.config.pad_token_id}
+    assert [[id_ for id_ in ids if id_ not in silent] for ids in found] == [
+        [target.ids[id_] for id_ in ids] for ids in greedy
     ]
-    found = theirs.generate(**inputs, max_length=1 + GREEDY.length_limit(0))
-    decoded = tokenizer.batch_decode(
-        found[:, 1:], skip_special_tokens=True, use_source_tokenizer=False
-    )
-    assert tidy(decoded) == tidy(vocabulary.target.decode(greedy))
+    pieces = dict(zip(target.ids, vocabulary.target.pieces, strict=True))
+    named = [id_ for id_ in target.ids[END:] if not pieces[id_].startswith("<unused")]
+    # With two vocabularies, transformers takes the source's id of padding for the target's too.
+    named = [id_ for id_ in named if id_ != tokenizer.pad_token_id]
+    assert tokenizer.convert_ids_to_tokens(named) == [pieces[id_] for id_ in named]
 
     again = ModelFolder.open(tmp_path).vocabulary
     assert again.source.decode(again.source.encode(LINES)) == LINES

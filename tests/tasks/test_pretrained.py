@@ -12,8 +12,8 @@ from kerasmt import Classifier, Trainer, UserError
 from kerasmt.data.datasets.qe import QeSample
 from kerasmt.data.datasets.qe_examples import Annotations, PairEncoder
 from kerasmt.data.tokenization.encoder_tokenizer import PretrainedEncoderTokenizer
-from kerasmt.models.pretrained.encoder import fetch_encoder
 from kerasmt.models.bert import BertBackbone
+from kerasmt.models.pretrained.encoder import fetch_encoder
 from kerasmt.models.pretrained.hub import Repository
 from kerasmt.models.pretrained.tensors import read_tensors
 from kerasmt.tasks.settings import resolve_config
@@ -57,7 +57,9 @@ def test_its_states_are_those_of_transformers(tokenizer):
     body = BertBackbone(tokenizer.architecture, dropout=0.1)
     body.build()
     body.take_weights(read_tensors(Repository.open(MODEL)), MODEL)
-    ours = body({"tokens": tokens, "mask": np.ones_like(tokens), "types": theirs.token_type_ids.numpy()})
+    ours = body(
+        {"tokens": tokens, "mask": np.ones_like(tokens), "types": theirs.token_type_ids.numpy()}
+    )
     with torch.no_grad():
         expected = transformers.AutoModel.from_pretrained(name)(**theirs)[0]
     np.testing.assert_allclose(ours, expected, atol=1e-4)

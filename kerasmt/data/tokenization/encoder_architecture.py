@@ -15,17 +15,17 @@ def _either(*names: str, **options: Any) -> Any:
 
 
 class EncoderArchitecture(BaseModel, frozen=True):
-    """The fields that sway the states in `transformers`, with the defaults that they have there."""
+    """The fields that sway the states in `transformers`, with BERT's defaults."""
 
     kind: str = _either("model_type")
-    vocabulary_size: int = _either("vocab_size", ge=1)
-    width: int = _either("hidden_size", "dim", ge=1)
-    layers: int = _either("num_hidden_layers", "n_layers", ge=1)
-    heads: int = _either("num_attention_heads", "n_heads", ge=1)
-    feed_forward: int = _either("intermediate_size", "hidden_dim", ge=1)
+    vocabulary_size: int = _either("vocab_size", default=30_522, ge=1)
+    width: int = _either("hidden_size", "dim", default=768, ge=1)
+    layers: int = _either("num_hidden_layers", "n_layers", default=12, ge=1)
+    heads: int = _either("num_attention_heads", "n_heads", default=12, ge=1)
+    feed_forward: int = _either("intermediate_size", "hidden_dim", default=3072, ge=1)
     activation: Literal[
         "gelu", "gelu_python", "gelu_new", "gelu_fast", "gelu_pytorch_tanh", "relu", "silu", "swish"
-    ] = _either("hidden_act", "activation", default="gelu")
+    ] = _either("hidden_act", default="gelu")
     norm_epsilon: float = _either("layer_norm_eps", default=1e-12, gt=0)
     types: int = _either("type_vocab_size", default=2, ge=0)
     max_position_embeddings: int = Field(512, ge=1)
@@ -63,8 +63,9 @@ class EncoderArchitecture(BaseModel, frozen=True):
         return self
 
 
+_DEFAULTS: dict[str, dict] = {"distilbert": {"n_layers": 6}, "roberta": {"vocab_size": 50_265}}
 # DistilBERT has no setting for these.
-_FIXED: dict[str, dict] = {"distilbert": {"type_vocab_size": 0, "layer_norm_eps": 1e-12}}
+_DISTILBERT: dict[str, Any] = {"type_vocab_size": 0, "layer_norm_eps": 1e-12}
 _SIZES = ["model_type", "vocab_size", "max_position_embeddings"]
 _SIZES += ["hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"]
 _SIZES += ["dim", "n_layers", "n_heads", "hidden_dim"]
@@ -73,7 +74,9 @@ _SIZES += ["dim", "n_layers", "n_heads", "hidden_dim"]
 def read_architecture(content: bytes, name: str) -> EncoderArchitecture:
     """A `config.json` that can be used. `name` is the model's, for messages."""
     fields = _read_fields(content, name)
-    return _validate(fields | _FIXED.get(fields["model_type"], {}), name)
+    if fields["model_type"] == "distilbert":
+        fields |= _DISTILBERT | {"hidden_act": fields.get("activation", "gelu")}
+    return _validate(_DEFAULTS.get(fields["model_type"], {}) | fields, name)
 
 
 def read_keras_hub_architecture(content: bytes, name: str) -> EncoderArchitecture:
@@ -84,7 +87,7 @@ def read_keras_hub_architecture(content: bytes, name: str) -> EncoderArchitectur
     fields = _read_fields(content, name)
     roberta = {"type_vocab_size": 0, "layer_norm_eps": 1e-5}
     bert = {"hidden_act": "gelu_new", "unused_pooler": True}
-    fixed = (_FIXED | {"bert": bert}).get(fields["model_type"], roberta)
+    fixed = {"bert": bert, "distilbert": _DISTILBERT}.get(fields["model_type"], roberta)
     return _validate({key: fields[key] for key in _SIZES if key in fields} | fixed, name)
 
 
@@ -107,9 +110,7 @@ def _validate(fields: dict[str, Any], name: str) -> EncoderArchitecture:
         return EncoderArchitecture.model_validate(fields)
     except ValidationError as error:
         problem = error.errors()[0]
-        if problem["type"] == "missing":
-            found = f"no {problem['loc'][0]}"
-        elif problem["loc"]:
+        if problem["loc"]:
             value = json.dumps(problem["input"])
             found = f"{problem['loc'][0]}: {value:.80}, which kerasmt does not implement"
         else:

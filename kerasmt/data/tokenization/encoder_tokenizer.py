@@ -164,7 +164,9 @@ def _with_unlikely_specials(tokens: str) -> str:
     special = {one["content"] for one in content["added_tokens"] if one["special"]}
     if not isinstance(pieces := content["model"]["vocab"], list):
         return tokens
-    content["model"]["vocab"] = [[one, _UNLIKELY if one in special else score] for one, score in pieces]
+    content["model"]["vocab"] = [
+        [one, _UNLIKELY if one in special else score] for one, score in pieces
+    ]
     return json.dumps(content)
 
 

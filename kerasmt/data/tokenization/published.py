@@ -66,7 +66,7 @@ class PublishedTokenizer(Tokenizer):
     def with_pieces(self, pieces: Sequence[str]) -> Self:
         if not pieces:
             return self
-        add = _json_with_rare_pieces if self.is_json else with_rare_pieces
+        add = json_with_rare_pieces if self.is_json else with_rare_pieces
         return type(self)(add(self.model, pieces), self._and(pieces), self.controls, self.words)
 
     def _and(self, pieces: Sequence[str]) -> list[str]:
@@ -113,7 +113,8 @@ def without_pieces(model: bytes, unwanted: Iterable[str]) -> bytes:
     return _dump(content)
 
 
-def _json_with_rare_pieces(model: bytes, pieces: Sequence[str]) -> bytes:
+def json_with_rare_pieces(model: bytes, pieces: Sequence[str]) -> bytes:
+    """A `tokenizer.json` with further pieces at its end. They rank below all others."""
     content = json.loads(model)
     vocabulary = content["model"]["vocab"]
     if isinstance(vocabulary, list):

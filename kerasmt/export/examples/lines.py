@@ -16,7 +16,7 @@ PAD, UNKNOWN, BEGIN, END = range(4)
 
 Ids = list[int]
 Search = Callable[[Ids, Ids, int], Ids]
-"""Gives the translation of a source, from the tokens that it must begin with and its most tokens."""
+"""Translates a source, given the tokens to begin with and the most tokens to write."""
 
 
 class OwnTokenizer:

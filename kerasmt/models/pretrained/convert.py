@@ -140,11 +140,11 @@ def _vocabulary(
     settings.allow(["decoder_vocab_size"])
     tokens.source.check(rows, repository)
     tokens.target.check(target_rows, repository)
-    settings.require_tokens(tokens.target.ids)
     source, source_ids = reorder(tokens.source, rows, None if separate else start)
     target, target_ids = source, source_ids
     if tokens.target is not tokens.source:
         target, target_ids = reorder(tokens.target, target_rows, start)
+    settings.require_tokens(target_ids)
     names = (SETTINGS, GENERATION, *COMMON_FILES, *family.token_files)
     files = {name: repository.path(name).read_bytes() for name in names if repository.has(name)}
     facts = repository.name, repository.revision, repository.licence, family.name

@@ -1,9 +1,10 @@
 """A published model's settings. Each is read, or known to do no harm, or refused by name."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.errors import UserError
 from kerasmt.models.pretrained.hub import SETTINGS, Repository
 
@@ -34,7 +35,7 @@ renormalize_logits return_dict_in_generate
 """
 _FIXED_IN_GENERATION: dict[str, Any] = {
     **dict.fromkeys(["repetition_penalty", "encoder_repetition_penalty", "typical_p"], 1),
-    **dict.fromkeys(["min_length", "min_new_tokens", "encoder_no_repeat_ngram_size"], 0),
+    **dict.fromkeys(["min_length", "encoder_no_repeat_ngram_size"], 0),
     **dict.fromkeys(["diversity_penalty", "epsilon_cutoff", "eta_cutoff"], 0),
     "num_beam_groups": 1,
 }
@@ -75,12 +76,14 @@ class PublishedSettings:
             if self.get(field, value) != value:
                 raise self.refusal(field, f"It needs {json.dumps(value)} there.")
 
-    def require_tokens(self, ids: Mapping[str, int]) -> None:
-        """Refuse any other END than the tokenizer's, and a ban on anything but padding."""
-        if self.get("eos_token_id", ids["</s>"]) not in (ids["</s>"], [ids["</s>"]]):
-            raise self.refusal("eos_token_id", f"The tokenizer ends a text with {ids['</s>']}.")
-        if any(banned != [ids.get("<pad>")] for banned in self.get("bad_words_ids", [])):
-            raise self.refusal("bad_words_ids", "It bans only padding.")
+    def require_tokens(self, ids: Sequence[int]) -> None:
+        """Refuse rules for tokens that are not our search's. `ids` has theirs for each of ours."""
+        if self.get("eos_token_id", ids[END]) not in (ids[END], [ids[END]]):
+            raise self.refusal("eos_token_id", f"The tokenizer ends a text with {ids[END]}.")
+        if any(one not in ([ids[PAD]], [ids[BEGIN]]) for one in self.get("bad_words_ids", [])):
+            raise self.refusal("bad_words_ids", "It bans only padding and the start token.")
+        if self.get("min_new_tokens", 0) not in (0, 1):
+            raise self.refusal("min_new_tokens", "It ends a translation after one token or more.")
 
     def allow(self, fields: Iterable[str]) -> None:
         """Accept fields with any value."""
