@@ -4,6 +4,7 @@
 
 MODEL translates English into German. DATA holds salesforce/, godot/, tatoeba/ and multi30k/.
 Structure is judged by lxml and by patterns of this file, not by kerasmt's own recogniser.
+It exits with status 1 if a target is missed.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import html
 import random
 import re
 import statistics
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -106,11 +108,15 @@ def salesforce(translator, data, limit):
         )
 
     spans = [span for pair in zip(outputs, references, strict=True) for span in tagged_spans(*pair)]
-    yield "well-formed, with the source's tree", f"{alike(sources, sorted)} of {len(sources)}"
-    yield "... and the reference's order of tags", f"{alike(references, list)} of {len(sources)}"
-    yield "chrF: with tags, without", f"{text_chrf(outputs)}, {text_chrf(without)}"
-    yield "... on segments with tags", f"{text_chrf(outputs, True)}, {text_chrf(without, True)}"
-    yield f"chrF of {len(spans)} tagged spans", chrf(*map(list, zip(*spans, strict=True)))
+    whole, total = alike(sources, sorted), len(sources)
+    yield "well-formed, with the source's tree", f"{whole} of {total}", whole == total
+    yield "... and the reference's order of tags", f"{alike(references, list)} of {total}"
+    for name, only_tagged in (("all segments", False), ("segments with tags", True)):
+        ours, theirs = text_chrf(outputs, only_tagged), text_chrf(without, only_tagged)
+        yield f"chrF of {name}: with tags, without", f"{ours}, {theirs}", ours > theirs - 0.5
+    # The spans can be no better than the text round them, so a weak model has no target here.
+    score = chrf(*map(list, zip(*spans, strict=True)))
+    yield f"chrF of {len(spans)} tagged spans", score, score >= 55 or text_chrf(outputs) < 50
     yield "flagged", flagged(results)
 
 
@@ -121,15 +127,16 @@ def messages(file):
 
 def godot(translator, data, limit):
     sources, references = map(list, zip(*messages(data / "godot/valid.po")[:limit], strict=True))
-    for name, raw in (("default", False), ("--raw", True)):
+    scores = {}
+    for name, raw in (("--raw", True), ("default", False)):
         results = translator.using(raw=raw).results(sources)
-        marks = [
-            (GODOT_MARKS.findall(s), GODOT_MARKS.findall(r.text))
-            for s, r in zip(sources, results, strict=True)
-        ]
+        marks = zip(
+            *(map(GODOT_MARKS.findall, one) for one in (sources, texts(results))), strict=True
+        )
         kept = [sorted(theirs) == sorted(ours) for theirs, ours in marks if theirs or ours]
-        yield f"{name}: chrF", chrf(texts(results), references)
-        yield f"{name}: messages that keep their marks", f"{sum(kept)} of {len(kept)}"
+        scores[name] = chrf(texts(results), references)
+        yield f"{name}: chrF", scores[name], scores[name] >= scores["--raw"]
+        yield f"{name}: keep their marks", f"{sum(kept)} of {len(kept)}", raw or all(kept)
         yield f"{name}: flagged", flagged(results)
 
 
@@ -149,14 +156,25 @@ def glossary(translator, data, limit):
         if all(t.target.casefold() in references[at].casefold() for t in own)
     ]
     yield "terms, occurrences, segments", f"{len(terms)}, {sum(map(len, wanted))}, {len(sources)}"
+    scores = {}
     for name, given in (("without", None), ("with", terms)):
         results = translator.using(glossary=given).results(sources)
         uses = [(term, one.text) for own, one in zip(wanted, results, strict=True) for term in own]
         obeyed = statistics.fmean(term.obeyed_by(text) for term, text in uses)
         literal = statistics.fmean(term.target.casefold() in text.casefold() for term, text in uses)
-        yield f"{name}: obeyed, letter for letter", f"{obeyed:.1%}, {literal:.1%}"
-        score = chrf([results[at].text for at in used], [references[at] for at in used])
-        yield f"{name}: chrF on {len(used)} whose reference uses them", score
+        yield (
+            f"{name}: obeyed, letter for letter",
+            f"{obeyed:.1%}, {literal:.1%}",
+            not given or obeyed >= 0.98,
+        )
+        score = scores[name] = chrf(
+            [results[at].text for at in used], [references[at] for at in used]
+        )
+        yield (
+            f"{name}: chrF on {len(used)} whose reference uses them",
+            score,
+            score >= scores["without"],
+        )
         yield f"{name}: flagged", flagged(results)
 
 
@@ -167,14 +185,9 @@ def tatoeba(translator, data, limit):
     def in_fours(sentences):
         return [" ".join(sentences[at : at + 4]) for at in range(0, len(sentences), 4)]
 
-    yield (
-        "chrF, one a line",
-        chrf(in_fours(texts(translator.results(sources))), in_fours(references)),
-    )
-    yield (
-        "chrF, four a line",
-        chrf(texts(translator.results(in_fours(sources))), in_fours(references)),
-    )
+    one = chrf(in_fours(texts(translator.results(sources))), in_fours(references))
+    four = chrf(texts(translator.results(in_fours(sources))), in_fours(references))
+    yield "chrF: one a line, four a line", f"{one}, {four}", four > one - 1
 
 
 def multi30k(translator, data, limit):
@@ -189,10 +202,10 @@ def multi30k(translator, data, limit):
             began = time.process_time()
             outputs[name] += texts(way.results(sources[start : start + 256]))
             seconds[name] += time.process_time() - began
-    for name, own in outputs.items():
-        bleu = sacrebleu.corpus_bleu(own, [references]).score
-        yield f"{name}: BLEU, CPU seconds", f"{bleu:.2f}, {seconds[name]:.2f}"
-    yield "more time", f"{seconds['default'] / seconds['--raw'] - 1:.1%}"
+    ours, raw = (sacrebleu.corpus_bleu(own, [references]).score for own in outputs.values())
+    yield "BLEU: default, --raw", f"{ours:.2f}, {raw:.2f}", ours >= raw - 0.2
+    ours, raw = seconds.values()
+    yield "CPU seconds: default, --raw", f"{ours:.2f}, {raw:.2f}", ours <= 1.1 * raw
 
 
 PARTS = {part.__name__: part for part in (salesforce, godot, glossary, tatoeba, multi30k)}
@@ -210,11 +223,14 @@ def main():
     timed.config = timed.config.with_options({"beam": arguments.beam})
     engine = Remembering(timed._translator.engine)
     shared = Translator(RawTranslator(engine, timed.vocabulary), timed.config)
+    missed = False
     for name in arguments.parts:
         translator = timed if name == "multi30k" else shared
-        for what, value in PARTS[name](translator, arguments.data, arguments.limit):
-            print(f"{name:11}{what:52}{value}", flush=True)
+        for what, value, *met in PARTS[name](translator, arguments.data, arguments.limit):
+            print(f"{name:11}{what:52}{value}{'' if all(met) else '  MISSED'}", flush=True)
+            missed |= not all(met)
+    return int(missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
