@@ -5,6 +5,7 @@ import json
 import queue
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -22,8 +23,8 @@ Item = TypeVar("Item")
 BATCHES_AT_ONCE = 16
 """Input is sorted by length within groups of this many batches, to waste little on padding."""
 
-# A pause in the input this long, in seconds, means that its writer may be waiting for an answer.
-_PAUSE = 0.02
+# A group waits this many seconds in all for more input, whose writer may be waiting for an answer.
+_PATIENCE = 0.02
 _FINISHED = object()
 
 
@@ -76,9 +77,10 @@ def as_available(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
 
 def _take(waiting: queue.Queue[Any], most: int) -> list[Any]:
     group = [waiting.get()]
+    deadline = time.monotonic() + _PATIENCE
     while len(group) < most and group[-1] is not _FINISHED:
         try:
-            group.append(waiting.get(timeout=_PAUSE))
+            group.append(waiting.get(timeout=max(deadline - time.monotonic(), 0)))
         except queue.Empty:
             break
     return group
