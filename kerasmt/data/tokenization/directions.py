@@ -1,5 +1,6 @@
 """How a published model is told which language to translate from, and which into."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -51,6 +52,14 @@ class Directions:
             choices = "such as en de" if self.any_pair else f"with one of: {known}"
             raise UserError(f"This model {problem}. Give --languages {choices}.")
         return Prefixes(prompt)
+
+    def listed(self) -> list[tuple[str, str]]:
+        """Every (source, target) of which the model names both languages."""
+        if not self.targets:
+            return [(source, target) for source, target, _ in self.pairs if source and target]
+        sources = [*map(_code, self.sources)] or [source for source, *_ in self.pairs if source]
+        pairs = itertools.product(sources, map(_code, self.targets))
+        return [(source, target) for source, target in pairs if source != target]
 
     def learning(self, languages: Sequence[str]) -> Self:
         """These directions and (source, target), for a model that is about to be trained on it."""

@@ -102,7 +102,7 @@ class Marian(BartLike):
         named = (options.get("source_lang") or "", options.get("target_lang") or "")
         pair = [language if is_language(language) else "" for language in named]
         if tags:
-            return Tokens(source, target, Directions(targets=tags))
+            return Tokens(source, target, Directions([(pair[0], "", "")], targets=tags))
         return Tokens(source, target, Directions([(*pair, "")]), pair if all(pair) else ())
 
     def check(self, tensors: Mapping[str, Any], settings: PublishedSettings) -> None:
