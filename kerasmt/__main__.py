@@ -12,6 +12,7 @@ from kerasmt.errors import UserError
 VERBS = {
     "train": "train a model, or resume a run; with no options, the demo",
     "translate": "translate lines of text",
+    "serve": "serve LibreTranslate's HTTP API, and a page",
     "score": "score given translations, by sentence and by token",
     "generate": "continue a prompt with a language model",
     "predict": "label texts, or judge translations without a reference",

@@ -1,0 +1,167 @@
+"""What protects a server and its users: the key, the limits, its silence, and how it stops."""
+
+import asyncio
+import json
+import signal
+import time
+from urllib.error import HTTPError
+
+import httpx
+import pytest
+from libretranslatepy import LibreTranslateAPI
+
+from kerasmt.config.serving import ServerConfig
+from kerasmt.serving import downloads, parameters
+from kerasmt.serving.app import SHORT_BYTES, build_app
+from kerasmt.serving.pairs import Pairs, directions_of
+from tests.serving.servers import ENGLISH_TO_GERMAN, Server
+
+KEY = "sésame"
+
+
+@pytest.fixture(scope="module")
+def small(export):
+    limits = "--max-bytes 10000 --max-characters 500 --max-queue 2 --max-long-queue 1"
+    with Server(export, *limits.split(), key=KEY) as running:
+        yield running
+
+
+def body_of(q, **values):
+    return json.dumps({"q": q, **ENGLISH_TO_GERMAN, **values}).encode()
+
+
+def in_process(translator, scenario):
+    """Run `scenario(client)` against the application itself, where a test can reach into it."""
+    pairs = Pairs([(translator, directions_of(translator.vocabulary))])
+    transport = httpx.ASGITransport(build_app(pairs, ServerConfig()))
+    return asyncio.run(scenario(httpx.AsyncClient(transport=transport, base_url="http://app")))
+
+
+def test_only_the_key_translates(small, translator, sources):
+    for key, status in [(None, 400), ("wrong", 403), (KEY[:-1], 403), ("sesame", 403)]:
+        with pytest.raises(HTTPError) as refusal:
+            LibreTranslateAPI(small.url, key).translate(sources[0], "en", "de")
+        assert refusal.value.code == status
+        assert "API key" in json.load(refusal.value)["error"]
+    assert small.post(sources[0], api_key=[KEY]).status_code == 403
+    assert small.upload("a.txt", b"A dog.").status_code == 400
+    assert small.client.get("languages").status_code == 200  # Weblate asks without its key.
+    answer = LibreTranslateAPI(small.url, KEY).translate(sources[0], "en", "de")
+    assert [answer] == translator.translate(sources[:1])
+
+
+def test_too_much_is_refused_before_it_is_sent(small):
+    response = small.begin(10_001).getresponse()
+    assert response.status == 413
+    assert "10,000 bytes" in json.load(response)["error"]
+    undeclared = small.client.post("translate", content=iter([b" " * 6000] * 2))
+    assert undeclared.status_code == 413
+    long_text = small.post("dog " * 126, api_key=KEY)
+    assert (long_text.status_code, "504 characters" in long_text.text) == (413, True)
+
+
+def test_a_full_queue_refuses_at_once_but_not_for_the_other_size(small, sources):
+    short = body_of(sources[0], api_key=KEY)
+    long = short.ljust(SHORT_BYTES + 1)
+    held = [(small.begin(len(long)), long)]
+    assert small.begin(len(long)).getresponse().status == 429
+    assert small.post(sources[0], api_key=KEY).status_code == 200
+    held += [(small.begin(len(short)), short) for _ in range(2)]
+    refusal = small.begin(len(short)).getresponse()
+    assert (refusal.status, refusal.headers["Retry-After"]) == (429, "1")
+    assert json.load(refusal)["error"].startswith("Slowdown:")
+    for connection, body in held:
+        connection.send(body)
+        assert connection.getresponse().status == 200
+    assert small.post(sources[0], api_key=KEY).status_code == 200
+
+
+def test_a_long_job_holds_up_nobody_and_ends_when_its_client_leaves(export, sources):
+    texts = [f"{source} {number}" for number in range(900) for source in sources]
+    body, medium = body_of(texts), sources * 2
+    with Server(export, "--max-long-queue", 2, "--max-bytes", len(body)) as server:
+        job = server.begin(len(body))
+        job.send(body)
+        for q in [*sources[:5], medium]:
+            server.translate(q)
+        job.sock.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            job.sock.recv(1)
+
+        waiting = server.begin(SHORT_BYTES + 1)
+        assert server.post(medium).status_code == 429
+        job.close()
+        deadline = time.monotonic() + 20
+        while server.post(medium).status_code == 429:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        waiting.close()
+
+
+def test_sigterm_finishes_the_requests_in_hand_and_the_log_has_no_text(export, translator, sources):
+    texts = sources * 3
+    body = body_of(texts)
+    with Server(export) as server:
+        server.client.post("translate", params={"q": "Secret", **ENGLISH_TO_GERMAN})
+        server.upload("Secret.po", b"Secret")
+        broken = {"Content-Type": "multipart/form-data; boundary=x"}
+        server.client.post("translate", content=b"Secret", headers=broken)
+        server.begin(100).close()
+        sent, unsent = server.begin(len(body)), server.begin(len(body))
+        sent.send(body)
+        server.process.send_signal(signal.SIGTERM)
+        time.sleep(0.5)
+        unsent.send(body)
+        for connection in (sent, unsent):
+            answer = json.load(connection.getresponse())
+            assert answer["translatedText"] == translator.translate(texts)
+        assert server.process.wait(60) == 128 + signal.SIGTERM
+        [line] = server.log.splitlines()
+        assert "Serving en to de at" in line
+
+
+def test_a_crash_fails_one_request_and_logs_no_text(translator, sources, messages, monkeypatch):
+    encode = type(translator.vocabulary).encode_source
+
+    def encode_or_crash(vocabulary, texts, *arguments, **options):
+        texts = list(texts)
+        if any("Secret" in text for text in texts):
+            raise RuntimeError(texts)
+        return encode(vocabulary, texts, *arguments, **options)
+
+    async def ask_together(client):
+        texts = [sources[0], "Secret", sources[1]]
+        return await asyncio.gather(*(client.post("translate", content=body_of(q)) for q in texts))
+
+    monkeypatch.setattr(type(translator.vocabulary), "encode_source", encode_or_crash)
+    first, failed, last = in_process(translator, ask_together)
+    assert [one.json()["translatedText"] for one in (first, last)] == translator.translate(
+        sources[:2]
+    )
+    assert (failed.status_code, list(failed.json())) == (500, ["error"])
+    assert "RuntimeError" in messages.text
+    assert "encode_or_crash" in messages.text
+    assert "Secret" not in messages.text + failed.text
+
+
+def test_a_body_that_never_comes_loses_its_place(translator, monkeypatch):
+    async def stall():
+        yield b"{"
+        await asyncio.sleep(3600)
+
+    monkeypatch.setattr(parameters, "BODY_SECONDS", 0.05)
+    response = in_process(translator, lambda client: client.post("translate", content=stall()))
+    assert response.status_code == 408
+
+
+def test_downloads_are_dropped_for_room_and_for_age(monkeypatch):
+    async def keep():
+        store = downloads.Downloads()
+        tokens = [store.keep(parameters.File("a.txt", b"1234")) for _ in range(3)]
+        assert [bool(store.get(token)) for token in tokens] == [False, True, True]
+        await asyncio.sleep(0.1)
+        assert not any(map(store.get, tokens))
+
+    monkeypatch.setattr(downloads, "KEPT_BYTES", 10)
+    monkeypatch.setattr(downloads, "KEPT_SECONDS", 0.01)
+    asyncio.run(keep())

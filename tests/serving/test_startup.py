@@ -1,0 +1,99 @@
+"""Which pairs each kind of model serves, and what is refused before any model loads."""
+
+import socket
+import sys
+
+import pytest
+
+from kerasmt import Translator, UserError, serve
+from kerasmt.config.serving import ServeConfig
+from kerasmt.models.folder import ModelFolder
+from kerasmt.serving.pairs import Direction, Query, directions_of
+from kerasmt.serving.startup import load_pairs
+
+TAGS = {"to_de": ("en", "de"), "to_en": ("de", "en")}
+
+
+@pytest.fixture
+def refusal(monkeypatch):
+    """Runs the command where loading an export would end in another refusal than the wanted one."""
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+
+    def refuse(*arguments):
+        with pytest.raises(UserError) as error:
+            serve.main(["--port", "0", *map(str, arguments)])
+        return str(error.value)
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("", "'ctranslate2' extra"),
+        ("no-such-model", "no-such-model"),
+        ("--glossary terms.tsv", "terms.tsv"),
+        ("--sample --beam 2", "Leave out --beam"),
+        ("--tag formal", "without tags"),
+        ("--languages en fr", "fr"),
+        ("--port 65536", "at most 65535"),
+    ],
+)
+def test_wrong_options_are_refused_first(refusal, export, options, words):
+    assert words in refusal(export, *options.split())
+
+
+def test_a_taken_port_and_a_missing_extra_are_refused_first(refusal, export, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in refusal(export, "--port", taken.getsockname()[1])
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert 'pip install ".[serve]"' in refusal(export)
+
+
+def test_each_model_must_add_a_known_pair(refusal, export, relabelled, monkeypatch):
+    assert "never be used" in refusal(export, relabelled("EN", "deu_Latn"))
+    assert "--languages SOURCE TARGET" in refusal(export, relabelled())
+    monkeypatch.undo()
+    pairs = load_pairs(ServeConfig(model=[str(relabelled())], languages=("es", "bzd"), beam=2))
+    assert (str(pairs), pairs.first.translator.config.beam) == ("es to bzd", 2)
+
+
+def test_tags_serve_their_own_pairs(translator):
+    both = translator.vocabulary.replace(languages=(), tags=TAGS, untagged=False)
+    there, back = (Direction(pair, tag) for tag, pair in TAGS.items())
+    assert directions_of(both) == [there, back]
+    assert directions_of(both, ("de", "en")) == directions_of(both, tag="to_en") == [back]
+
+    assert directions_of(both, ("en", "fr")) == []
+
+    styles = both.replace(tags=TAGS | {"formal": ("en", "de")})
+    with pytest.raises(UserError, match="to_de and formal"):
+        directions_of(styles)
+    untagged = styles.replace(languages=("en", "de"), untagged=True)
+    assert directions_of(untagged) == [Direction(("en", "de")), back]
+
+
+@pytest.mark.slow
+def test_a_model_with_target_tags_serves_each_of_them(tmp_path):
+    from tests.models.published import build
+
+    vocabulary = ModelFolder.open(build("marian_tags", tmp_path / "marian")).vocabulary
+    assert Direction(("en", "deu"), told=True) in directions_of(vocabulary)
+
+
+@pytest.mark.slow
+def test_a_multilingual_model_serves_every_pair_from_one_load(tmp_path, refusal):
+    from tests.models.published import SOURCES, build
+
+    model = str(build("nllb", tmp_path / "nllb"))
+    assert "Choose one with --languages" in refusal(model, "--glossary", "terms.tsv")
+    pairs = load_pairs(ServeConfig(model=[model], beam=1))
+    listed = {language["code"]: language["targets"] for language in pairs.languages()}
+    assert sorted(listed) == ["ar", "ary", "de", "en", "fr", "zh", "zh-Hant"]
+    assert all(sorted([code, *targets]) == sorted(listed) for code, targets in listed.items())
+
+    chinese, french = pairs.find("en", "zh_TW"), pairs.find("de", "fr")
+    assert chinese.direction.languages == ("eng_Latn", "zho_Hant")
+    assert chinese.translator is french.translator
+    alone = Translator.load(model, languages=("de", "fr"))
+    assert Query(french)(SOURCES) == alone.n_best(SOURCES, 1, beam=1) != Query(chinese)(SOURCES)
