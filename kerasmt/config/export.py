@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 from pydantic import Field, create_model, model_validator
 
 from kerasmt.config.base import Settings
-from kerasmt.config.data import Sides
 from kerasmt.config.decoding import DecodingConfig, ModelChoice
 
 Format = Literal["ctranslate2", "savedmodel", "keras", "transformers"]
@@ -30,7 +29,7 @@ def _some_of(kind: type[Settings], *names: str) -> Any:
     return create_model(f"Some{kind.__name__}", __base__=Settings, **fields)
 
 
-_Weights: Any = _some_of(ModelChoice, "checkpoint", "average", "model_class")
+_Weights: Any = _some_of(ModelChoice, "checkpoint", "average", "model_class", "languages")
 _Search: Any = _some_of(DecodingConfig, *SEARCH_OPTIONS)
 
 
@@ -41,8 +40,6 @@ class _Target(Settings):
     """The runtime to export for; transformers takes the models that came from Hugging Face."""
     output: str = Field(min_length=1, json_schema_extra={"metavar": "DIR"})
     """A new or empty folder."""
-    languages: Sides = Field((), json_schema_extra={"nargs": 2, "metavar": "LANGUAGE"})
-    """Source and target language, for a published model that has several. The export keeps them."""
     quantization: Quantization = "float32"
     """The type of a CTranslate2 export's weights; int8 is about a quarter of the size."""
 

@@ -19,6 +19,8 @@ from kerasmt.text.engine import Hypothesis, Ids
 _IMPOSSIBLE = -1e15
 # With more, each share of a batch would be too small for efficient matrix products.
 _MOST_WORKERS = 8
+# Scoring holds the logits of all its tokens at once, which for NLLB is a megabyte each.
+_MOST_LOGITS = 2**26
 
 
 class CTranslate2Engine:
@@ -54,25 +56,38 @@ class CTranslate2Engine:
                 "Give the run's folder instead."
             )
         limits = [config.length_limit(len(source)) for source in sources]
-        longest = max(limits, default=1)
         starts = [(prefixes[at] if prefixes else ())[:limit] for at, limit in enumerate(limits)]
-        found = self._search(sources, starts, config, banned, longest)
-        # CTranslate2 has one limit for a batch. The few sentences that reach their own are searched
-        # again, so that none depends on its neighbours.
-        overlong = defaultdict(list)
-        for index, limit in enumerate(limits):
-            if limit < longest and any(len(ids) + 1 >= limit for ids, _ in found[index]):
-                overlong[limit].append(index)
-        for limit, indices in overlong.items():
-            chosen = [sources[at] for at in indices], [starts[at] for at in indices]
-            again = self._search(*chosen, config, banned, limit)
-            for index, hypotheses in zip(indices, again, strict=True):
-                found[index] = hypotheses
+        found: list[list[Hypothesis]] = [[] for _ in sources]
+
+        def search_alike(limit_of: dict[int, int]) -> None:
+            """CTranslate2 has one least and one greatest length for a batch."""
+            groups = defaultdict(list)
+            for at, limit in limit_of.items():
+                groups[len(starts[at]), limit].append(at)
+            for (_, limit), rows in groups.items():
+                chosen = [sources[at] for at in rows], [starts[at] for at in rows]
+                for at, one in zip(rows, self._search(*chosen, config, banned, limit), strict=True):
+                    found[at] = one
+
+        longest = max(limits, default=1)
+        search_alike(dict.fromkeys(range(len(sources)), longest))
+        # The few that reach their own limit are searched again, so none depends on its neighbours.
+        search_alike(
+            {
+                at: limit
+                for at, limit in enumerate(limits)
+                if limit < longest and any(len(ids) + 1 >= limit for ids, _ in found[at])
+            }
+        )
         return self._rescored(sources, starts, found, config)
 
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[list[float]]:
+        logits = (max(map(len, targets), default=0) + 1) * len(self._target_pieces)
         results = self._run(
-            self._translator.score_batch, sources, target=_spell(targets, self._target_pieces)
+            self._translator.score_batch,
+            sources,
+            most=max(1, _MOST_LOGITS // logits),
+            target=_spell(targets, self._target_pieces),
         )
         return [result.log_probs for result in results]
 
@@ -91,10 +106,18 @@ class CTranslate2Engine:
             for result, source, target in zip(results, sources, targets, strict=True)
         ]
 
-    def _run(self, method: Any, sources: Sequence[Ids], **options: Any) -> list[Any]:
-        share = math.ceil(len(sources) / self._workers)
+    def _run(self, method: Any, sources: Sequence[Ids], most: int = 0, **options: Any) -> list[Any]:
+        share = min(math.ceil(len(sources) / self._workers), most or len(sources))
         pieces = _spell(sources, self._source_pieces)
-        return method(pieces, max_batch_size=share, max_input_length=0, **options)
+        try:
+            return method(pieces, max_batch_size=share, max_input_length=0, **options)
+        except RuntimeError as error:
+            if "position encodings" not in str(error):
+                raise
+            raise UserError(
+                f"A text is too long for this export ({error}). Lower --max-source-length, "
+                "shorten the text, or give the model that was exported."
+            ) from None
 
     def _search(
         self,
@@ -113,6 +136,7 @@ class CTranslate2Engine:
             length_penalty=config.length_penalty,
             no_repeat_ngram_size=config.no_repeat_ngram,
             suppress_sequences=[[self._target_pieces[id_]] for id_ in (PAD, BEGIN, *banned)],
+            min_decoding_length=min(len(prefixes[0]) + 1, limit),
             max_decoding_length=limit,
             return_scores=True,
         )

@@ -126,18 +126,17 @@ def _generation(
     published: dict[str, Any], decoding: DecodingConfig, vocabulary: Vocabulary, target: Numbering
 ) -> dict[str, Any]:
     """The nearest that `generate` has to our search."""
-    ids = target.ids
+    ids, (_, forced) = target.ids, usable_prefixes(vocabulary).get(None, ([], []))
     settings = {field: published[field] for field in _TOKEN_IDS if field in published}
     settings |= {
         "num_beams": decoding.beam,
         "no_repeat_ngram_size": decoding.no_repeat_ngram,
-        "min_new_tokens": 1,
+        "min_new_tokens": len(forced) + 1,
         "max_length": min(_LONGEST, published.get("max_position_embeddings", _LONGEST)),
         "bad_words_ids": [[ids[token]] for token in (PAD, BEGIN) if ids[token] != NEW],
     }
     if decoding.beam > 1:
         settings["length_penalty"] = decoding.length_penalty
-    _, forced = usable_prefixes(vocabulary).get(None, ([], []))
     return settings | ({"forced_bos_token_id": ids[forced[0]]} if forced else {})
 
 

@@ -62,9 +62,10 @@ def export_model(model: str | Path, output: str | Path, format: Format, **option
 def _check_format(folder: ModelFolder, format: Format) -> None:
     if folder.export_format:
         raise UserError(f"{folder.choice.model} is an export already. Give the run's folder.")
-    if folder.config.model_class and format in ("ctranslate2", "transformers"):
+    runtime = {"ctranslate2": "CTranslate2", "transformers": "transformers"}.get(format)
+    if folder.config.model_class and runtime:
         raise UserError(
-            f"--format {format} cannot hold the code of {folder.config.model_class}. "
+            f"{runtime} cannot run the code of {folder.config.model_class}. "
             "Use --format savedmodel or keras."
         )
 

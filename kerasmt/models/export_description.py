@@ -13,7 +13,7 @@ from kerasmt.config.export import SEARCH_OPTIONS, Format, Quantization
 from kerasmt.data.tokenization.published import PublishedTokenizer
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
-from kerasmt.runs.folder import TOKENIZER
+from kerasmt.runs.folder import TOKENIZER, RunFolder
 
 DESCRIPTION = "export.json"
 FORMAT_VERSION = 1
@@ -32,6 +32,7 @@ class Description:
     def save(self, folder: Path, vocabulary: Vocabulary) -> None:
         """Write `export.json` and the tokenizer."""
         vocabulary.save(folder / TOKENIZER)
+        RunFolder(folder).seal_tokenizer()
         values = {
             "format_version": FORMAT_VERSION,
             "format": self.format,

@@ -48,6 +48,13 @@ def test_both_engines_continue_a_prefix_and_score_all_of_it(beam, exported, engi
         assert [one.score for one in best] == pytest.approx(means, abs=1e-3)
 
 
+def test_neither_engine_ends_directly_after_a_prefix(exported, engine):
+    config = DecodingConfig(beam=1, max_length_ratio=0.5)
+    whole = [hypotheses[0] for hypotheses in ids_of(engine.search(SOURCES, config))]
+    ours, theirs = (ids_of(one.search(SOURCES, config, (), whole)) for one in (engine, exported))
+    assert ours == theirs != [[ids] for ids in whole]
+
+
 def test_both_engines_align_alike(exported, engine):
     ours, theirs = (one.align(SOURCES, TARGETS) for one in (engine, exported))
     for source, target, own, other in zip(SOURCES, TARGETS, ours, theirs, strict=True):

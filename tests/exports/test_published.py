@@ -26,7 +26,7 @@ from tests.models.published import KINDS, SOURCES, build
 
 GREEDY = DecodingConfig(beam=1, max_length_ratio=0, no_repeat_ngram=2)
 NEW_CHARACTERS = "<{}é"
-LINES = [*SOURCES[:3], "a<b, {the} café"]
+LINES = [*SOURCES[:3], "a<b, {the} thé"]
 # Kinds whose tokenizer is saved as older releases did, without a tokenizer.json.
 PLAIN = ("t5-plain", "nllb-plain")
 
@@ -150,9 +150,8 @@ def test_an_untouched_model_goes_back_as_it_came(published, tmp_path):
 def test_the_other_formats_force_the_target_language_too(format, published, tmp_path):
     options = GREEDY.model_dump(include={"beam", "max_length_ratio"})
     export_model(published("nllb"), tmp_path, format, languages=("en", "fr"), **options)
-    expected = Translator.load(published("nllb"), languages=("en", "fr")).translate(
-        LINES[:2], raw=True, **options
-    )
+    original = Translator.load(published("nllb"), languages=("en", "fr"), raw=True)
+    expected = original.translate(LINES[:2], **options)
     assert run_without("", tmp_path / "example.py", lines=LINES[:2]) == expected
 
 
@@ -160,6 +159,13 @@ def test_an_export_without_a_direction_asks_for_one(published, tmp_path):
     export_model(published("m2m"), tmp_path, "ctranslate2")
     assert "--languages" in run_without("kerasmt", tmp_path / "example.py", status=2)
     assert Translator.load(tmp_path, languages=("en", "de")).languages == ("en", "de")
+
+
+def test_a_text_beyond_an_exports_positions_is_refused(published, tmp_path):
+    export_model(published("marian"), tmp_path, "ctranslate2")
+    engine = CTranslate2Engine(tmp_path, ModelFolder.open(tmp_path).vocabulary)
+    with pytest.raises(UserError, match="too long for this export"):
+        engine.score([[5] * 2048], [[5]])
 
 
 def test_what_transformers_could_not_compute_is_refused(published, vocabulary):

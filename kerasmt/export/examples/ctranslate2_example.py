@@ -26,6 +26,7 @@ def main() -> None:
             no_repeat_ngram_size=export.decoding["no_repeat_ngram"],
             suppress_sequences=[[target_pieces[PAD]], [target_pieces[BEGIN]]],
             max_input_length=0,
+            min_decoding_length=len(forced) + 1,
             max_decoding_length=limit,
         )
         return [target_ids[piece] for piece in result.hypotheses[0]]

@@ -23,7 +23,7 @@ def main() -> None:
         while len(target) <= limit and target[-1] != END:
             logits = model({"source": np.array([[*source, END]]), "target": np.array([target])})
             scores = np.array(logits[0, -1])  # [sentence, position, token]
-            scores[[PAD, BEGIN] if target[1:] else [PAD, BEGIN, END]] = -np.inf
+            scores[[PAD, BEGIN] if target[1 + len(forced) :] else [PAD, BEGIN, END]] = -np.inf
             target.append(int(scores.argmax()))
         return target
 

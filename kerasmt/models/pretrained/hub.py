@@ -12,6 +12,7 @@ from typing import Any, Self
 import yaml
 
 from kerasmt.errors import UserError
+from kerasmt.models.export_description import DESCRIPTION
 from kerasmt.runs.folder import CONFIG
 
 SETTINGS = "config.json"
@@ -32,7 +33,7 @@ def is_published(location: str | Path) -> bool:
         return str(location).removeprefix(_SCHEME).partition("@")[0].strip("/").count("/") < 2
     folder = Path(location).expanduser()
     # A run has its own settings, and CTranslate2 calls its files config.json and model.bin.
-    ours = (folder / CONFIG).exists() or (folder / "model.bin").exists()
+    ours = any((folder / name).exists() for name in (CONFIG, DESCRIPTION, "model.bin"))
     return (folder / SETTINGS).is_file() and not ours
 
 

@@ -82,7 +82,7 @@ class PublishedSettings:
             raise self.refusal("eos_token_id", f"The tokenizer ends a text with {ids[END]}.")
         if any(one not in ([ids[PAD]], [ids[BEGIN]]) for one in self.get("bad_words_ids", [])):
             raise self.refusal("bad_words_ids", "It bans only padding and the start token.")
-        if self.get("min_new_tokens", 0) not in (0, 1):
+        if self.get("min_new_tokens", 0) not in (0, 1, 1 + ("forced_bos_token_id" in self._values)):
             raise self.refusal("min_new_tokens", "It ends a translation after one token or more.")
 
     def allow(self, fields: Iterable[str]) -> None:
