@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from kerasmt.config.base import Settings, validate
-from kerasmt.config.data import Files, Sides
+from kerasmt.config.data import File, Files, Sides
 from kerasmt.errors import UserError
 
 MAX_BEAM = 256
@@ -70,7 +70,7 @@ class DecodingConfig(Settings):
 class TextConfig(Settings):
     """What is done to text on its way to and from the model."""
 
-    glossary: str | None = Field(None, json_schema_extra={"metavar": "FILE"})
+    glossary: File | None = Field(None, json_schema_extra={"metavar": "FILE"})
     """Terms that translations must use: TSV, CSV, xlsx or TBX."""
     memory: Files = Field((), json_schema_extra={"metavar": "CORPUS"})
     """Stored translations, in any format that training reads. They come back as they are."""

@@ -76,15 +76,10 @@ class Draft:
     @cached_property
     def invented(self) -> list[Place]:
         """Where the model wrote markup, a stand-in or a syntax character of its own."""
-        kept = [
-            place
-            for anchor, place in self.found.items()
-            if anchor.kind != "number" or anchor.original
-        ]
+        # A number may be part of an invention, such as "{0}".
+        kept = [place for one, place in self.found.items() if one.original or one.term]
         text, prose = blank_out(self.text, kept), self.sentence.prose
-        places = [
-            mark[:2] for mark in find_marks(text) if not (escaped_letter(mark) and "&" in prose)
-        ]
+        places = [m[:2] for m in find_marks(text) if not (escaped_letter(m) and "&" in prose)]
         if any(_STAND_IN.fullmatch(anchor.wanted) for anchor in self.sentence.anchors):
             places += [one.span() for one in _STAND_IN.finditer(text) if one[0] not in prose]
         return places + [
@@ -95,7 +90,7 @@ class Draft:
 
     @cached_property
     def defect(self) -> str:
-        """ "loop" or "short" for a text that cannot be a whole translation, and else nothing."""
+        """Why the text cannot be a whole translation, if so: "loop" or "short"."""
         source = self.sentence.text
         if _loops(self.text) and not _loops(source):
             return "loop"
@@ -109,11 +104,7 @@ class Draft:
     @cached_property
     def faults(self) -> tuple[int, int]:
         """How many grave faults it has, and how many numbers it may have written another way."""
-        places = [
-            self.found[one]
-            for one in self.sentence.anchors
-            if one in self.found and is_ordered(one)
-        ]
+        places = [self.found[one] for one in sorted(self.found) if is_ordered(one)]
         grave = sum(map(is_required, self.lost)) + bool(self.invented) + (places != sorted(places))
         # No repair makes up for a loop, or for half a sentence.
         grave += (len(self.sentence.anchors) + 3) * bool(self.defect or self.flags)

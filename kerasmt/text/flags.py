@@ -31,12 +31,13 @@ PIECEWISE = Flag(
 UNTRANSLATED = Flag(
     "untranslated", "No translation kept the markup and numbers, so this is the source."
 )
+EMPTIED = Flag("markup", "A pair of tags found no words to go round.")
 CHOICES = Flag("untranslated", "A plural or select message is left as it is.")
 MEMORY = Flag("memory", "The stored translation has other markup than its source.")
 
 # For each kind of flag, what can be said of the lines that have it.
 _KINDS = {
-    "markup": "had a tag or placeholder put in or taken out",
+    "markup": "needed a repair of their tags or placeholders",
     "number": "have a number that the model changed",
     "term": "had a glossary term put in",
     "loop": "repeat themselves",

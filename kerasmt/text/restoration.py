@@ -11,11 +11,11 @@ from kerasmt.data.placeholders import edited, find_marks
 from kerasmt.text.alignment import Alignment, Place, best_run
 from kerasmt.text.capitals import CAPITALS_OFF, CAPITALS_ON
 from kerasmt.text.drafts import Draft, is_long, is_ordered
-from kerasmt.text.flags import Flag
+from kerasmt.text.flags import EMPTIED, Flag
 from kerasmt.text.protection import Anchor
 from kerasmt.text.raw import Translation
 from kerasmt.text.search import Search
-from kerasmt.text.tags import place_hidden
+from kerasmt.text.tags import Placement
 
 Edit = tuple[int, int, str]
 
@@ -35,8 +35,11 @@ def restore(groups: Sequence[Sequence[Draft]], search: Search) -> list[list[Tran
     lacking = search.align({at: draft for at, draft in drafts.items() if draft.to_mend})
     drafts |= {at: _mended(drafts[at], alignment) for at, alignment in lacking.items()}
     tagged = search.align({at: draft for at, draft in drafts.items() if draft.sentence.hidden})
+    placed = {at: Placement(drafts[at].sentence, alignment) for at, alignment in tagged.items()}
+    for at, placement in placed.items():
+        flags[at] += (EMPTIED,) * placement.emptied
     translations = (
-        Translation(_render(draft, tagged.get(at)), draft.score, flags[at])
+        Translation(_render(draft, placed.get(at)), draft.score, flags[at])
         for at, draft in drafts.items()
     )
     return [[next(translations) for _ in group] for group in groups]
@@ -118,28 +121,25 @@ def _spaced(anchor: Anchor, text: str, start: int, end: int) -> str:
     return " " * (not opens) + words + " " * (start == 0 or text[end : end + 1].isalnum())
 
 
-def _render(draft: Draft, alignment: Alignment | None) -> str:
+def _render(draft: Draft, placement: Placement | None) -> str:
     """The final text, with its values, tags and capitals."""
     text, sentence = draft.text, draft.sentence
-    if not (sentence.anchors or alignment or sentence.capitals or sentence.escaped):
+    if not (sentence.anchors or placement or sentence.capitals or sentence.escaped):
         return text
     edits: list[Edit] = [
         (start, end, anchor.original + _space_after(anchor.original, text, end))
         for anchor, (start, end) in draft.found.items()
         if anchor.original
     ]
-    if alignment:
-        edits += place_hidden(sentence, alignment)
-    parts, at, emphasis = [], 0, False
+    edits += placement.edits() if placement else ()
+    parts, at, emphasis = [], 0, 0
     for start, end, inserted in [*sorted(edits, key=lambda edit: edit[:2]), (len(text), 0, "")]:
         prose = text[at:start].upper() if sentence.capitals or emphasis else text[at:start]
         if sentence.escaped:
             prose = _BARE_AMPERSAND.sub("&amp;", prose).replace("<", "&lt;")
         parts += [prose, inserted.replace(CAPITALS_ON, "").replace(CAPITALS_OFF, "")]
-        at, emphasis = (
-            end,
-            bool(emphasis + inserted.count(CAPITALS_ON) - inserted.count(CAPITALS_OFF)),
-        )
+        emphasis += inserted.count(CAPITALS_ON) - inserted.count(CAPITALS_OFF)
+        at = end
     return "".join(parts)
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import html
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ _BLOCKS = frozenset(_BLOCK_TAGS.split())
 _BREAK = re.compile(r"[\x01-\x1f\x85\u2028\u2029]+|(?:\\[nrt](?![a-z]))+")
 _BULLET = re.compile(r"\s*+(?:[-*+•·‣◦–—>#]++\s++)?")
 _MAY_END_EARLY = regex.compile(r"[\p{Sentence_Terminal}…;](?!$)")
+_ENCLOSING = re.compile(r'[()\[\]"“”„«»]')
+_PLAIN_END = regex.compile(r"\p{Sentence_Terminal} \p{Lu}")
 _CASED = regex.compile(CASED)
 _JOINT = re.compile(r"[^\w\s]?")
 
@@ -213,5 +216,23 @@ def _with_values_joined(text: str, marks: Sequence[Mark]) -> list[Mark]:
 def _sentence_spans(text: str, language: str) -> list[tuple[int, int]]:
     if not _MAY_END_EARLY.search(text):
         return [(0, len(text))]
-    ends = [found["end_index"] for found in sentencex.get_sentence_boundaries(language, text)]
-    return list(zip([0, *ends[:-1]], [*ends[:-1], len(text)], strict=True))
+    ends = _ends(text, language)
+    # sentencex keeps a quotation whole, but a model would translate only its first sentence.
+    unquoted = _ENCLOSING.sub(" ", text)
+    inner = _ends(unquoted, language) if unquoted != text else set()
+    inner = {end for end in inner - ends if _PLAIN_END.match(text, max(end - 2, 0))}
+    spans = []
+    for start, end in itertools.pairwise(sorted({0, *ends, *inner, len(text)})):
+        # A model would close a quotation that one of these pieces only opens.
+        part = text[start:end].rstrip()
+        if end in inner and _ENCLOSING.findall(part) == [part[:1]]:
+            start += 1
+        elif start in inner and _ENCLOSING.findall(part) == [part[-1:]]:
+            end = start + len(part) - 1
+        spans.append((start, end))
+    return spans
+
+
+def _ends(text: str, language: str) -> set[int]:
+    """Where sentences end, each after its space, but for the last."""
+    return {one["end_index"] for one in sentencex.get_sentence_boundaries(language, text)[:-1]}

@@ -14,96 +14,100 @@ from kerasmt.text.protection import Hidden, Sentence
 class _Element:
     """A pair of tags, or a point. A tag whose partner is in another sentence has None for it."""
 
-    opening: Hidden | None
-    closing: Hidden | None
+    start: int
+    end: int
+    """Its place in the source."""
+    opening: Hidden | None = None
+    closing: Hidden | None = None
     children: list["_Element"] = field(default_factory=list)
     words: tuple[int, int] = (0, 0)
     """The start and the end of the translation's words that it holds."""
 
     @property
-    def is_point(self) -> bool:
-        return self.opening is self.closing
+    def stays_open(self) -> bool:
+        return bool(self.opening and self.opening.kind == "opening" and not self.closing)
 
 
-def place_hidden(sentence: Sentence, alignment: Alignment) -> Iterator[tuple[int, int, str]]:
-    """The edits of a translation that put the hidden marks back, each once."""
-    root = _tree(sentence.hidden)
-    root.words = (0, len(alignment.words))
-    at_boundary: dict[int, list[Hidden]] = defaultdict(list)
-    # The walk needs no recursion, however deep the tags are.
-    stack: list[_Element | tuple[int, Hidden]] = [root]
-    while stack:
-        element = stack.pop()
-        if isinstance(element, tuple):
-            at_boundary[element[0]].append(element[1])
-            continue
-        if element.opening:
-            at_boundary[element.words[0]].append(element.opening)
-        if element.closing and not element.is_point:
-            stack.append((element.words[1], element.closing))
-        stack += reversed(_share_out(element, sentence.text, alignment))
-    starts = [0, *(end for _, end in alignment.words)]
-    ends = [*(start for start, _ in alignment.words), len(alignment.text)]
-    for boundary, marks in at_boundary.items():
-        start, end = starts[boundary], ends[boundary]
-        text = _with_space(marks, alignment.text[start:end])
-        text = text.lstrip(" ") if start == 0 else text
-        yield start, end, text.rstrip(" ") if end == len(alignment.text) else text
+class Placement:
+    """Where each hidden mark of a sentence goes in its translation."""
+
+    def __init__(self, sentence: Sentence, alignment: Alignment) -> None:
+        self._alignment = alignment
+        self._marks: dict[int, list[Hidden]] = defaultdict(list)  # By the words before them.
+        self.emptied = False
+        """Whether a pair that had words in the source found none."""
+        root = _tree(sentence)
+        root.words = (0, len(alignment.words))
+        # The walk needs no recursion, however deep the tags are.
+        stack = [(root, True)]
+        while stack:
+            element, entering = stack.pop()
+            if entering:
+                stack.append((element, False))
+                stack += [(child, True) for child in reversed(self._share_out(element))]
+            if mark := element.opening if entering else element.closing:
+                self._marks[element.words[0 if entering else 1]].append(mark)
+
+    def edits(self) -> Iterator[tuple[int, int, str]]:
+        """For each gap between words that gets marks: its start, its end and its new text."""
+        text, words = self._alignment.text, self._alignment.words
+        starts, ends = [0, *(end for _, end in words)], [*(start for start, _ in words), len(text)]
+        for boundary, marks in self._marks.items():
+            start, end = starts[boundary], ends[boundary]
+            gap = _with_space(marks, text[start:end])
+            gap = gap.lstrip(" ") if start == 0 else gap
+            yield start, end, gap.rstrip(" ") if end == len(text) else gap
+
+    def _share_out(self, parent: _Element) -> list[_Element]:
+        """Give each child its own run of the parent's words, and return them in their new order."""
+        alignment, (first, last) = self._alignment, parent.words
+        # A tag whose partner is in another sentence holds all the words on that side of it.
+        before = [child for child in parent.children if not child.opening]
+        after = [child for child in parent.children if child.stays_open]
+        for child in before:
+            first = alignment.boundary(child.end, range(min(first + 1, last), last + 1))
+            child.words = (parent.words[0], first)
+        for child in after:
+            last = alignment.boundary(child.start, range(first, max(last, first + 1)))
+            child.words = (last, parent.words[1])
+        free = np.zeros(len(alignment.words), bool)
+        free[first:last] = True
+        boundaries = set(range(first, last + 1))
+
+        def best(child: _Element) -> tuple[float, int, int]:
+            if not alignment.source[child.start : child.end].strip():
+                return -np.inf, 0, 0
+            return best_run(np.where(free, alignment.gains(child.start, child.end), -np.inf))
+
+        # The surest pair chooses first, and points come last.
+        between = parent.children[len(before) : len(parent.children) - len(after)]
+        for child in sorted(between, key=lambda child: -best(child)[0]):
+            _, start, end = best(child)
+            if start == end:
+                self.emptied |= bool(alignment.source[child.start : child.end].strip())
+                at_the_end = not alignment.source[child.end :].strip(" .!?")
+                inner = boundaries if at_the_end else boundaries - {0, len(free)}
+                start = end = alignment.boundary(child.start, sorted(inner or boundaries))
+            child.words, free[start:end] = (start, end), False
+            boundaries -= set(range(start + 1, end))
+        return [*before, *sorted(between, key=lambda child: child.words), *after]
 
 
-def _tree(hidden: Sequence[Hidden]) -> _Element:
-    stack = [_Element(None, None)]
-    for mark in hidden:
+def _tree(sentence: Sentence) -> _Element:
+    length = len(sentence.text)
+    stack = [_Element(0, length)]
+    for mark in sentence.hidden:
         if mark.kind == "opening":
-            stack.append(_Element(mark, None))
+            stack.append(_Element(mark.at, length, mark))
             stack[-2].children.append(stack[-1])
         elif mark.kind != "closing":
-            stack[-1].children.append(_Element(mark, mark))
+            stack[-1].children.append(_Element(mark.at, mark.at, mark))
         elif len(stack) > 1:
-            stack.pop().closing = mark
+            element = stack.pop()
+            element.end, element.closing = mark.at, mark
         else:
-            stack[0].children = [_Element(None, mark, stack[0].children)]
+            stack[0].children = [_Element(0, mark.at, None, mark, stack[0].children)]
     return stack[0]
-
-
-def _share_out(parent: _Element, source: str, alignment: Alignment) -> list[_Element]:
-    """Give each child its own run of the parent's words, and return them in their new order."""
-    first, last = parent.words
-    free = np.zeros(len(alignment.words), bool)
-    free[first:last] = True
-    boundaries = set(range(first, last + 1))
-
-    def span(child: _Element) -> tuple[int, int]:
-        return child.opening.at if child.opening else 0, child.closing.at if child.closing else len(
-            source
-        )
-
-    def gains(child: _Element) -> np.ndarray:
-        return np.where(free, alignment.gains(*span(child)), -np.inf)
-
-    def turn(child: _Element) -> tuple[bool, float]:
-        """Those tied to an end of the sentence choose first, then the surest, and points last."""
-        return bool(child.opening and child.closing), -best_run(gains(child))[
-            0
-        ] + 1e9 * child.is_point
-
-    for child in sorted(parent.children, key=turn):
-        start, end = span(child)
-        if not child.opening:
-            child.words = (first, alignment.boundary(end, sorted(boundaries)[1:] or [last]))
-        elif not child.closing:
-            child.words = (alignment.boundary(start, sorted(boundaries)[:-1] or [last]), last)
-        elif source[start:end].strip() and free.any():
-            child.words = best_run(gains(child))[1:]
-        else:
-            inner = boundaries - {0, len(free)} if source[end:].strip(" .!?") else boundaries
-            child.words = (alignment.boundary(start, sorted(inner or boundaries)),) * 2
-        free[slice(*child.words)] = False
-        boundaries -= set(
-            range(child.words[0] + bool(child.opening), child.words[1] + (not child.closing))
-        )
-        boundaries = boundaries or {child.words[0]}
-    return sorted(parent.children, key=lambda c: (bool(c.opening), not c.closing, c.words))
 
 
 def _with_space(marks: Sequence[Hidden], space: str) -> str:

@@ -9,6 +9,7 @@ import polib
 import pytest
 from lxml import etree
 
+from kerasmt.text.flags import EMPTIED, PIECEWISE
 from tests.text.engines import Rubbish, backwards, translator
 
 PROSE = ["the door", "is", "open", "The cat.", "red,", "NOT", "sees!", "Tom", "books", "(and)"]
@@ -68,13 +69,13 @@ def test_markup_and_numbers_survive_rubbish(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_model_that_reorders_needs_no_repair(seed):
+def test_a_model_that_reorders_loses_nothing(seed):
     generator = random.Random(seed)
     sources = [segment(generator) for _ in range(100)]
     results = translator(backwards, protect="KEEP-ME").results(sources)
     for source, result in zip(sources, results, strict=True):
         assert_whole(source, result.text)
-        assert {flag.kind for flag in result.flags} <= {"pieces"}
+        assert set(result.flags) <= {PIECEWISE, EMPTIED}
         assert "door" not in result.text
 
 

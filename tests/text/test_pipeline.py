@@ -27,6 +27,7 @@ def seen(source, **options):
     [
         ("The door is open. Tom is red! Is it?", ["Is it?", "The door is open.", "Tom is red!"]),
         ("Mr. Brown came at 5 p.m. on Monday. Go.", ["Go.", "Mr. Brown came at 5 p.m. on Monday."]),
+        ('(Go. Ask Dr. Brown.) "Go!" said Tom.', ['"Go!" said Tom.', "Ask Dr. Brown.", "Go."]),
         ("I am Tom. 🙂 The door 🙂 is open", ["I am Tom.", "The door is open"]),
         ("<ul><li>the door</li><li>the cat<br/>books</li></ul>", ["books", "the cat", "the door"]),
         ("<b>The door.</b> The <i>c</i>at.", ["The cat.", "The door."]),
@@ -71,6 +72,10 @@ def test_tags_follow_their_words():
     source = 'Tom sees <a href="x">the [b]red[/b] door</a> and <i>{0} books</i>.'
     expected = '<i>Bücher {0}</i> und <a href="x">Tür [b]rote[/b] die</a> sieht Tom.'
     assert outcome(source, backwards) == (expected,)
+
+
+def test_a_pair_that_finds_no_words_is_flagged():
+    assert outcome("<b>red</b> <i>door</i>", lambda _: "Tür") == ("<b></b><i>Tür</i>", "markup")
 
 
 def test_plain_sentences_cost_one_search_and_no_alignment():
