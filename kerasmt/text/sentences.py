@@ -26,7 +26,7 @@ _BREAK = re.compile(r"[\x01-\x1f\x85\u2028\u2029]+|(?:\\[nrt](?![a-z]))+")
 _BULLET = re.compile(r"\s*+(?:[-*+•·‣◦–—>#]++\s++)?")
 _MAY_END_EARLY = regex.compile(r"[\p{Sentence_Terminal}…;](?!$)")
 _ENCLOSING = re.compile(r'[()\[\]"“”„«»]')
-_PLAIN_END = regex.compile(r"\p{Sentence_Terminal} \p{Lu}")
+_PLAIN_END = regex.compile(r'(?:\p{Sentence_Terminal}[)\]]?|\.["”“»«]) ([(\["“„«»]?)(?=\p{Lu})')
 _CASED = regex.compile(CASED)
 _JOINT = re.compile(r"[^\w\s]?")
 
@@ -219,8 +219,8 @@ def _sentence_spans(text: str, language: str) -> list[tuple[int, int]]:
     ends = _ends(text, language)
     # sentencex keeps a quotation whole, but a model would translate only its first sentence.
     unquoted = _ENCLOSING.sub(" ", text)
-    inner = _ends(unquoted, language) if unquoted != text else set()
-    inner = {end for end in inner - ends if _PLAIN_END.match(text, max(end - 2, 0))}
+    starts = _ends(unquoted, language) if unquoted != text else set()
+    inner = {one.start(1) for one in _PLAIN_END.finditer(text) if one.end() in starts} - ends
     spans = []
     for start, end in itertools.pairwise(sorted({0, *ends, *inner, len(text)})):
         # A model would close a quotation that one of these pieces only opens.
