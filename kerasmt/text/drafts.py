@@ -27,6 +27,7 @@ LONG_NUMBER = 3
 
 _SUSPECT = re.compile(r"[<>&%{}\\\x00-\x1f\x7f-\x9f\ufffd-\uffff]")
 _STAND_IN = re.compile(r"(?<![A-Za-z])[Xx]\d+")
+_TWO_SHORT_NUMBERS = re.compile(r"(\d\d?)\D(\d\d?)")
 _REPEATS = re.compile(r"(\S.{0,80}?)\1{2,}")
 _SHORTEST_LOOP, _LONGEST_WORD = 12, 24
 # "Far too short" is under this share of the source's length, for a source of at least that many.
@@ -50,7 +51,7 @@ class Draft:
         text = self.text
         values = [anchor for anchor in self.sentence.anchors if anchor.original]
         for anchor in sorted(values, key=lambda value: -len(value.wanted)):
-            if match := re.search(_pattern(anchor.wanted), text):
+            if match := re.search(_pattern(anchor), text):
                 found[anchor] = match.span()
                 text = blank_out(text, [match.span()])
         return found | dict(_find_words(self.sentence, text))
@@ -137,12 +138,15 @@ def is_ordered(anchor: Anchor) -> bool:
     return bool(anchor.original and unnumbered(find_marks(anchor.original)))
 
 
-def _pattern(shown: str) -> str:
-    """What counts as a copy of a value."""
-    if shown == '"':
-        return '["„“”«»]'
+def _pattern(value: Anchor) -> str:
+    """What counts as a copy of a value. A model trained on escaped text may escape it again."""
+    shown = value.wanted
     before, after = (c.isascii() and c.isalnum() for c in (shown[0], shown[-1]))
     spelled = f"(?i:{shown})" if _STAND_IN.fullmatch(shown) else re.escape(shown)
+    if shown == '"':
+        spelled = '["„“”«»]'
+    if value.original.startswith(("&", "%%")):
+        spelled = f"(?:{re.escape(value.original)}|{spelled})"
     return r"(?<![A-Za-z\d])" * before + spelled + r"(?![A-Za-z\d])" * after
 
 
@@ -152,8 +156,15 @@ def _find_words(sentence: Sentence, text: str) -> Iterator[tuple[Anchor, Place]]
     anchors = [anchor for anchor in sentence.anchors if not anchor.original]
     for term in {anchor.term for anchor in anchors if anchor.term}:
         places[term] = term.spans_in(text)
-    for number in find_numbers(text) if anchors else ():
-        places[number_value(number[0])].append(number.span())
+    wanted = {number_value(anchor.wanted) for anchor in anchors if anchor.kind == "number"}
+    for number in find_numbers(text) if wanted else ():
+        # The time 12:45 is two numbers, which German may write as 12.45.
+        parts = _TWO_SHORT_NUMBERS.fullmatch(text, *number.span())
+        spans = [number.span()]
+        if parts and number_value(number[0]) not in wanted and number_value(parts[2]) in wanted:
+            spans = [parts.span(1), parts.span(2)]
+        for start, end in spans:
+            places[number_value(text[start:end])].append((start, end))
     for anchor in anchors:
         if free := places[anchor.term or number_value(anchor.wanted)]:
             yield anchor, free.pop(0)

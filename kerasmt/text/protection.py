@@ -150,6 +150,7 @@ def _parted(hidden: list[Hidden], mark: Mark, before: str, after: str) -> bool:
 
 def _anchors(text: str, values: list[Anchor], glossary: Glossary | None) -> tuple[Anchor, ...]:
     """The values, and the terms and numbers between them, in order."""
+    values = [_as_term(value, glossary) for value in values] if glossary else values
     prose = blank_out(text, [value for value in values if value.wanted != "&"])
     terms = [
         Anchor(start, end, "term", _spelling(term, text[start:end]), term=term)
@@ -160,6 +161,15 @@ def _anchors(text: str, values: list[Anchor], glossary: Glossary | None) -> tupl
     values = [value for value in values if value.wanted != "&" or prose[value.start] == "&"]
     numbers = [Anchor(*found.span(), "number", found[0]) for found in find_numbers(prose)]
     return tuple(sorted([*values, *terms, *numbers]))
+
+
+def _as_term(value: Anchor, glossary: Glossary) -> Anchor:
+    """A word that the model cannot read comes back as the glossary's term for it, if any."""
+    words = value.original
+    for start, end, term in glossary.find(words) if words.replace(" ", "").isalpha() else ():
+        if end - start == len(words):
+            return value._replace(original=_spelling(term, words))
+    return value
 
 
 def _spelling(term: Term, written: str) -> str:

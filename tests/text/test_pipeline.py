@@ -141,6 +141,8 @@ def test_the_best_whole_hypothesis_is_taken_or_else_mended(answers, expected):
         ("15", "16", ["15", "number"]),
         ("2", "zwei", ["zwei", "number"]),
         ("5", "17", ["17", "number"]),
+        ("12:45", "12.45", ["12.45"]),
+        ("10:30", "22.30", ["22.30", "number"]),
         ("red", "100", ["100", "number"]),
     ],
 )
@@ -208,6 +210,14 @@ def test_a_term_appears(script, expected):
 
 def test_a_term_that_is_the_same_on_both_sides_is_not_translated():
     assert outcome("the Red Cat sees", glossary={"red cat": "red cat"}) == ("die Red Cat sieht",)
+
+
+def test_a_term_may_be_in_a_script_that_the_model_lacks():
+    assert outcome("Tom sees 李雷", glossary={"李雷": "Li Lei"}) == ("Tom sieht Li Lei",)
+
+
+def test_a_model_may_write_the_entity_itself():
+    assert outcome("cat &amp; door", lambda _: "Katze &amp; Tür") == ("Katze &amp; Tür",)
 
 
 def test_terms_are_found_and_written_in_escaped_text():
