@@ -23,7 +23,10 @@ class StepDecoder(Protocol):
 
 
 def step_decoder(model: Transformer) -> StepDecoder:
-    """The cache goes straight to the layers, so it would bypass a subclass's own forward pass."""
+    """A decoder for one search. Make it in the search's graph, since it may read the weights.
+
+    The cache goes straight to the layers, so it would bypass a subclass's own forward pass.
+    """
     methods = ("call", "hidden_states", "decode")
     is_stock = all(getattr(type(model), name) is getattr(Transformer, name) for name in methods)
     return CachedDecoder(model) if is_stock else UncachedDecoder(model)
@@ -36,14 +39,17 @@ class CachedState(NamedTuple):
     ancestors: tf.Tensor  # [sentences, hypotheses, slots]
 
 
-class CachedDecoder(NamedTuple):
+class CachedDecoder:
     """All hypotheses of a sentence share one row of the key/value cache.
 
     Each step appends a slot for each hypothesis, and a mask says which slots are its ancestors. So
     choosing the survivors reorders only that mask, and the encoder's memory is not repeated.
     """
 
-    model: Transformer
+    def __init__(self, model: Transformer) -> None:
+        self.model = model
+        # On a CPU, to transpose it within each step's product can take ten times the product.
+        self._transposed = tf.transpose(model.output_embedding.matrix)
 
     def start(self, source: tf.Tensor) -> CachedState:
         real, sentences = tf.not_equal(source, PAD), tf.shape(source)[0]
@@ -70,7 +76,7 @@ class CachedDecoder(NamedTuple):
             memory_visible=state.source_visible,
             training=False,
         )
-        logits = self.model.output_embedding.logits(output.states)
+        logits = self.model.output_embedding.logits(output.states, self._transposed)
         return logits, state._replace(cache=output.cache, ancestors=ancestors)
 
     def follow(self, state: CachedState, parents: tf.Tensor) -> CachedState:

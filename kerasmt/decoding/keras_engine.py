@@ -27,7 +27,7 @@ class KerasEngine:
     """
 
     def __init__(self, model: Transformer) -> None:
-        self.model, self._decoder = model, step_decoder(model)
+        self.model = model
         self._search = tf.function(self._search_graph, input_signature=_SEARCH, autograph=False)
         self._sample = tf.function(self._sample_graph, input_signature=_SAMPLE, autograph=False)
         self._score = tf.function(self._score_graph, input_signature=[_MATRIX] * 3, autograph=False)
@@ -73,7 +73,7 @@ class KerasEngine:
         return [weights[at, : len(ids), : len(sources[at])] for at, ids in enumerate(targets)]
 
     def _search_graph(self, *arguments: tf.Tensor) -> Found:
-        return beam_search(self._decoder, *arguments)
+        return beam_search(step_decoder(self.model), *arguments)
 
     def _sample_graph(self, *arguments: tf.Tensor) -> Found:
         *search, seeds, temperature, top_k, top_p = arguments
@@ -82,7 +82,7 @@ class KerasEngine:
             logits = truncate(allowed / temperature, top_k, top_p)
             return draw(logits, tf.gather(seeds, sentences), step)
 
-        return beam_search(self._decoder, *search, propose=propose)
+        return beam_search(step_decoder(self.model), *search, propose=propose)
 
     def _score_graph(self, source: tf.Tensor, target: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         logits = self.model({"source": source, "target": target}, training=False)

@@ -44,10 +44,14 @@ class TokenEmbedding(Part):
             embedded *= self.config.width**0.5
         return tf.cast(embedded, self.compute_dtype)
 
-    def logits(self, states: tf.Tensor) -> tf.Tensor:
-        """Scores of all tokens in float32: [rows, length, width] to [rows, length, vocabulary]."""
+    def logits(self, states: tf.Tensor, transposed: tf.Tensor | None = None) -> tf.Tensor:
+        """Scores of all tokens in float32: [rows, length, width] to [rows, length, vocabulary].
+
+        A caller that scores a few rows many times should pass the matrix already `transposed`.
+        """
         flat = tf.reshape(tf.cast(states, tf.float32), [-1, self.config.width])
-        logits = tf.matmul(flat, self.matrix, transpose_b=True)
+        matrix = self.matrix if transposed is None else transposed
+        logits = tf.matmul(flat, matrix, transpose_b=transposed is None)
         if self.bias is not None:
             logits += self.bias
         return tf.reshape(logits, [tf.shape(states)[0], tf.shape(states)[1], self.vocabulary_size])
