@@ -47,9 +47,11 @@ async def answer_texts(
 async def _translate_html(
     translate: Translate, query: Query, pages: Sequence[str]
 ) -> list[list[Translation]]:
+    languages = query.pair.direction.languages
+
     def parse() -> list[DocumentJob]:
         documents = (open_document(page.encode(), "q", "none", "utf-8", "html") for page in pages)
-        return [DocumentJob(document, query.pair.codes) for document in documents]
+        return [DocumentJob(document, languages) for document in documents]
 
     jobs = await asyncio.to_thread(parse)
     found = iter(await translate(query, [source for job in jobs for source in job.sources]))
@@ -79,7 +81,7 @@ async def answer_file(
     placed: list[tuple[int, Sequence[Flag]]]
     if format_of(file.name):
         document = await asyncio.to_thread(open_document, file.content, file.name)
-        job = DocumentJob(document, pair.codes)
+        job = DocumentJob(document, pair.direction.languages)
         done = await asyncio.to_thread(job.finish, await best(job.sources))
         content, placed = done.content, [(one.line, one.flags) for one in done.flagged]
     else:

@@ -1,9 +1,7 @@
-"""The routes, and what stands before those that translate: limits, the key, and error handling."""
+"""The routes, and what stands before those that translate: the limits and the key."""
 
 import contextlib
 import functools
-import logging
-import traceback
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,12 +15,12 @@ from starlette.routing import Route
 
 from kerasmt.config.serving import ServerConfig
 from kerasmt.data.languages import english_name
-from kerasmt.errors import UserError
 from kerasmt.serving.answers import FILE_SUFFIXES, Translate, answer_file, answer_texts
 from kerasmt.serving.batcher import Batcher
 from kerasmt.serving.downloads import Downloads
 from kerasmt.serving.pairs import AUTO, Pairs, Query
 from kerasmt.serving.parameters import Parameters, check_size, read_parameters
+from kerasmt.serving.refusals import as_refusals, refusal
 from kerasmt.text.raw import Translation
 
 SHORT_BYTES = 4096
@@ -34,8 +32,6 @@ _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
 }
-
-logger = logging.getLogger("kerasmt")
 
 Handler = Callable[[Request, Parameters, Translate], Awaitable[dict[str, Any]]]
 
@@ -52,7 +48,7 @@ def build_app(pairs: Pairs, limits: ServerConfig, key: str = "") -> Starlette:
         Route("/health", JSONResponse({"status": "ok"}), methods=["GET"]),
         *(Route(path, _page_file(name), methods=["GET"]) for path, name in _PAGE.items()),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
+    return Starlette(routes=routes, exception_handlers={HTTPException: refusal})
 
 
 class _Lane:
@@ -85,17 +81,8 @@ class _Service:
         """An endpoint that admits a request to `handler`, and lets no error out but a refusal."""
 
         async def endpoint(request: Request) -> Response:
-            try:
+            with as_refusals():
                 return JSONResponse(await self._admit(request, handler))
-            except HTTPException:
-                raise
-            except UserError as error:
-                raise HTTPException(400, str(error)) from None
-            except ClientDisconnect:
-                return Response(status_code=400)
-            except Exception as error:
-                _log_failure(error)
-                raise HTTPException(500, f"Cannot translate text: {type(error).__name__}") from None
 
         return endpoint
 
@@ -120,12 +107,13 @@ class _Service:
                 f"Invalid request: a text of {longest:,} characters exceeds the limit of "
                 f"{self._limits.max_characters:,}. Send it in parts, or as a file of shorter lines",
             )
-        found: dict[int, list[Translation]] = {}
-        async for more in lane.batcher.results(query, texts):
+        distinct = dict.fromkeys(texts)
+        found: dict[str, list[Translation]] = {}
+        async for more in lane.batcher.results(query, distinct):
             found |= more
-            if len(found) < len(texts) and await request.is_disconnected():
+            if len(found) < len(distinct) and await request.is_disconnected():
                 raise ClientDisconnect
-        return [found[index] for index in range(len(texts))]
+        return [found[text] for text in texts]
 
     async def translate(
         self, request: Request, parameters: Parameters, translate: Translate
@@ -178,13 +166,3 @@ def _settings(pairs: Pairs, limits: ServerConfig, key: str) -> dict[str, Any]:
 def _page_file(name: str) -> Response:
     content = (Path(__file__).parent / "page" / name).read_bytes()
     return Response(content, headers=_PAGE_HEADERS, media_type=_PAGE_TYPES[Path(name).suffix])
-
-
-async def _refusal(request: Request, error: Any) -> Response:
-    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-
-
-def _log_failure(error: Exception) -> None:
-    """Log where a request failed. The error's message is left out, since it may quote the text."""
-    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    logger.error("A request failed with %s, in:\n%s", type(error).__name__, frames)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,18 +40,18 @@ class Batcher:
         self._worker: asyncio.Task[None] | None = None
 
     async def results(
-        self, run: Callable[[list[str]], Sequence[Result]], texts: Sequence[str]
-    ) -> AsyncIterator[dict[int, Result]]:
-        """What `run` makes of each text, by its index, one batch's worth at a time.
+        self, run: Callable[[list[str]], Sequence[Result]], texts: Iterable[str]
+    ) -> AsyncIterator[dict[str, Result]]:
+        """What `run` makes of each text, one batch's worth at a time.
 
         Requests share a batch if their `run`s are equal. To stop iterating drops the rest.
         """
         self._worker = self._worker or asyncio.create_task(self._work())
-        for indices in _shares(texts):
+        for group in _groups(texts):
             answer = asyncio.get_running_loop().create_future()
-            self._waiting.append(_Share(run, [texts[index] for index in indices], answer))
+            self._waiting.append(_Share(run, group, answer))
             self._arrived.set()
-            yield dict(zip(indices, await answer, strict=True))
+            yield dict(zip(group, await answer, strict=True))
 
     async def _work(self) -> None:
         while True:
@@ -102,16 +102,16 @@ def _outcomes(batch: list[_Share]) -> list[Sequence[Any] | Exception]:
     return [list(itertools.islice(results, len(share.texts))) for share in batch]
 
 
-def _shares(texts: Sequence[str]) -> Iterator[list[int]]:
-    """The indices of `texts` in groups that each fit a batch, sorted to waste little on padding."""
-    group: list[int] = []
+def _groups(texts: Iterable[str]) -> Iterator[list[str]]:
+    """The texts in groups that each fit a batch, sorted to waste little on padding."""
+    group: list[str] = []
     room = BATCH_CHARACTERS
-    for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-        size = _size([texts[index]])
+    for text in sorted(texts, key=len):
+        size = _size([text])
         if group and size > room:
             yield group
             group, room = [], BATCH_CHARACTERS
-        group.append(index)
+        group.append(text)
         room -= size
     if group:
         yield group

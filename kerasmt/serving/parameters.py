@@ -100,6 +100,7 @@ async def read_parameters(request: Request, max_bytes: int) -> Parameters:
     async def receive() -> Message:
         nonlocal received
         message = await request.receive()
+        request.state.is_read = not message.get("more_body")
         received += len(message.get("body", b""))
         check_size(received, max_bytes)
         return message

@@ -45,7 +45,7 @@ def test_every_way_of_sending_a_text_gives_one_answer(server, translator):
 
 
 def test_a_list_gives_lists_in_its_order(server, translator, sources):
-    texts = ["", *sources * 3, " "]
+    texts = ["", *sources, *map(str.upper, sources), *sources[:3], " "]
     answer = server.translate(texts, source="auto", alternatives=2)
     found = translator.n_best(texts, 3)
     assert answer["translatedText"] == [best.text for best, *_ in found]

@@ -22,7 +22,7 @@ async def ask(queue, model, *texts):
     found = {}
     async for more in queue.results(model, texts):
         found |= more
-    return [found[index] for index in range(len(texts))]
+    return [found[text] for text in texts]
 
 
 def ask_together(*requests):

@@ -11,7 +11,7 @@ import pytest
 from libretranslatepy import LibreTranslateAPI
 
 from kerasmt.config.serving import ServerConfig
-from kerasmt.serving import downloads, parameters
+from kerasmt.serving import downloads, parameters, refusals
 from kerasmt.serving.app import SHORT_BYTES, build_app
 from kerasmt.serving.pairs import Pairs, directions_of
 from tests.serving.servers import ENGLISH_TO_GERMAN, Server
@@ -54,6 +54,8 @@ def test_too_much_is_refused_before_it_is_sent(small):
     response = small.begin(10_001).getresponse()
     assert response.status == 413
     assert "10,000 bytes" in json.load(response)["error"]
+    with pytest.raises(HTTPError, match="413"):  # This client reads only after it has sent all.
+        LibreTranslateAPI(small.url, KEY).translate("x" * 8_000_000, "en", "de")
     undeclared = small.client.post("translate", content=iter([b" " * 6000] * 2))
     assert undeclared.status_code == 413
     long_text = small.post("dog " * 126, api_key=KEY)
@@ -99,7 +101,7 @@ def test_a_long_job_holds_up_nobody_and_ends_when_its_client_leaves(export, sour
 
 
 def test_sigterm_finishes_the_requests_in_hand_and_the_log_has_no_text(export, translator, sources):
-    texts = sources * 3
+    texts = [*sources, *map(str.upper, sources)]
     body = body_of(texts)
     with Server(export) as server:
         server.client.post("translate", params={"q": "Secret", **ENGLISH_TO_GERMAN})
@@ -118,6 +120,19 @@ def test_sigterm_finishes_the_requests_in_hand_and_the_log_has_no_text(export, t
         assert server.process.wait(60) == 128 + signal.SIGTERM
         [line] = server.log.splitlines()
         assert "Serving en to de at" in line
+
+
+def test_a_second_ctrl_c_abandons_them_without_a_traceback(export):
+    with Server(export) as server:
+        stalled = server.begin(100)
+        for _ in range(2):
+            assert server.process.poll() is None
+            server.process.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+        assert stalled.getresponse().status == 503
+        stalled.close()
+        assert server.process.wait(60) == 128 + signal.SIGINT
+        assert "Traceback" not in server.log
 
 
 def test_a_crash_fails_one_request_and_logs_no_text(translator, sources, messages, monkeypatch):
@@ -150,6 +165,7 @@ def test_a_body_that_never_comes_loses_its_place(translator, monkeypatch):
         await asyncio.sleep(3600)
 
     monkeypatch.setattr(parameters, "BODY_SECONDS", 0.05)
+    monkeypatch.setattr(refusals, "LINGER_SECONDS", 0.05)
     response = in_process(translator, lambda client: client.post("translate", content=stall()))
     assert response.status_code == 408
 
