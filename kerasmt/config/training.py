@@ -117,7 +117,7 @@ class OptimizerConfig(Settings):
     """The optimizer. Biases and norms are never decayed."""
 
     name: str = "muon"
-    """muon, adamw, or any other Keras optimizer."""
+    """muon, adamw, compact_adafactor, or any other Keras optimizer."""
     learning_rate: float | None = Field(None, gt=0)
     """The peak rate. By default the preset's for this optimizer."""
     weight_decay: float = Field(0.1, ge=0)

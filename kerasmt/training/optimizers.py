@@ -10,6 +10,7 @@ import keras
 from kerasmt.config.base import suggest
 from kerasmt.config.training import OptimizerConfig
 from kerasmt.errors import UserError
+from kerasmt.training.adafactor import CompactAdafactor
 
 _NOT_ALGORITHMS = ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
 
@@ -61,10 +62,10 @@ def _optimizer_class(name: str) -> type[keras.optimizers.Optimizer]:
         title.lower(): kind
         for title, kind in inspect.getmembers(keras.optimizers, inspect.isclass)
         if issubclass(kind, keras.optimizers.Optimizer) and title not in _NOT_ALGORITHMS
-    }
+    } | {"compact_adafactor": CompactAdafactor}
     if name not in known:
         raise UserError(
-            f"--optimizer.name cannot be {name!r}. Keras has {', '.join(known)}."
+            f"--optimizer.name cannot be {name!r}. Choose from {', '.join(known)}."
             + suggest(name, known)
         )
     return known[name]

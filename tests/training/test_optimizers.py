@@ -59,3 +59,29 @@ def test_a_bias_for_each_head_is_no_matrix():
     optimizer = build_optimizer(OptimizerConfig(name="adamw"), 0.2, [variable])
     optimizer.apply([tf.zeros([2, 4])], [variable])
     assert (variable.numpy() == 1).all()
+
+
+def test_compact_adafactor_equals_that_of_keras_with_far_less_state():
+    random = np.random.default_rng(0)
+    starts = [random.normal(size=(30, 20)), 0.01 * random.normal(size=20)]
+    gradients = [
+        [tf.constant(random.normal(size=w.shape), "float32") for w in starts] for _ in "123"
+    ]
+    ends, sizes = [], []
+    for name in ("compact_adafactor", "adafactor"):
+        variables = [keras.Variable(start.astype("f")) for start in starts]
+        optimizer = build_optimizer(OptimizerConfig(name=name, weight_decay=0), 0.1, variables)
+        for step in gradients:
+            optimizer.apply(step, variables)
+        ends.append(np.concatenate([variable.numpy().ravel() for variable in variables]))
+        sizes.append(sum(np.prod(variable.shape) for variable in optimizer.variables))
+    np.testing.assert_allclose(*ends, rtol=1e-4, atol=1e-6)
+    assert sizes[0] < sizes[1] / 5
+
+
+def test_compact_adafactor_leaves_the_embeddings_of_absent_tokens_alone():
+    with keras.name_scope("embedding"):
+        matrix = keras.Variable(np.ones((3, 4), "f"), name="matrix")
+    optimizer = build_optimizer(OptimizerConfig(name="compact_adafactor"), 0.1, [matrix])
+    optimizer.apply([tf.tile([[1.0], [1e-4], [0.0]], [1, 4])], [matrix])
+    np.testing.assert_allclose(matrix.numpy()[:, 0], [0.975, 1, 1], atol=1e-4)
