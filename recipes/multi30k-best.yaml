@@ -7,6 +7,7 @@ train:
 valid:
   - https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/tok/val.lc.norm.tok.en
   - https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/tok/val.lc.norm.tok.de
+batch_tokens: 2048
 max_epochs: 12
 valid_every: 460 # Two epochs.
 best_metric: bleu

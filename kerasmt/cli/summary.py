@@ -15,6 +15,7 @@ from kerasmt.reporting.figures import format_duration, format_figure, title_of
 from kerasmt.runs.cache import cache_folder
 from kerasmt.runs.directory import RunDirectory
 from kerasmt.training.callbacks import Callback, StartEvent, StepEvent, TrainingResult
+from kerasmt.training.state import higher_is_better
 
 logger = logging.getLogger("kerasmt")
 _STEPS_FOR_AN_ESTIMATE = 10
@@ -71,6 +72,7 @@ class Summary(Callback):
                 if name != "step"
             )
             lines.append(f"Best validation, at step {result.best['step']:,}: {figures}.")
+            lines += _gain(self._config, result)
         if result.skipped_steps:
             lines.append(f"{result.skipped_steps:,} updates were skipped for non-finite gradients.")
         if result.finished:
@@ -84,6 +86,24 @@ class Summary(Callback):
         else:
             lines.append("Run the same command again to go on.")
         logger.info("%s", "\n".join(lines))
+
+
+def _gain(config: TrainConfig, result: TrainingResult) -> list[str]:
+    """What fine-tuning did to the figure that ranks checkpoints."""
+    first, name = result.validations[0], config.best_metric
+    if not config.init_from or first["step"] or result.best is None:
+        return []
+    before, after = first[name], result.best[name]
+    change = f"{title_of(name)} {format_figure(name, before)} to {format_figure(name, after)}"
+    gain = after - before if higher_is_better(config) else before - after
+    if gain > 0:
+        return [f"Fine-tuning gained {format_figure(name, gain)}: from {change}."]
+    if not result.finished:
+        return [f"Fine-tuning has gained nothing so far: from {change}."]
+    return [
+        f"Fine-tuning gained nothing: from {change}. Keep using {config.init_from}, or try "
+        "again with more data or a lower --optimizer.learning-rate."
+    ]
 
 
 def show_demo(config: TrainConfig) -> None:

@@ -92,3 +92,35 @@ DEMO = Preset(
     budget={"max_epochs": 5},
 )
 """For a run with neither a corpus nor a preset."""
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    """What suits the published models of one family, whatever their size."""
+
+    smoothing: float
+    """What the family was trained with."""
+    rates: Mapping[str, float]
+    """By optimizer. Any that is not listed takes AdamW's."""
+
+    def settings(self, optimizer: str) -> dict[str, Any]:
+        rate = self.rates.get(optimizer, self.rates["adamw"])
+        return {
+            "batch_tokens": 1024,
+            "average_decay": None,
+            "optimizer": {"name": optimizer, "learning_rate": rate, "weight_decay": 0.0},
+            "schedule": {"warmup_steps": 30},
+            "loss": {"smoothing": self.smoothing, "sampled_share": 0.125},
+        }
+
+
+# Adafactor moves each matrix by a share of its own size. In T5 those sizes are 500 times apart.
+FINE_TUNING_OPTIMIZER = "compact_adafactor"
+FINE_TUNING_BUDGET = {"max_steps": 20_000, "max_epochs": 3}
+_OF_TRANSLATORS = FineTuning(0.1, {"compact_adafactor": 0.001, "adamw": 5e-5, "muon": 0.0005})
+FINE_TUNING = {
+    "t5": FineTuning(0.0, {"compact_adafactor": 0.007, "adamw": 0.001, "muon": 0.01}),
+    "marian": _OF_TRANSLATORS,
+    "m2m_100": _OF_TRANSLATORS,
+}
+"""By the family of the starting model."""

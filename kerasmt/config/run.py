@@ -72,10 +72,13 @@ class RunConfig(Settings):
     mirror: Location | None = Field(None, json_schema_extra={"metavar": "URL"})
     """Keep a copy of the run in URL/RUN, such as s3://bucket/prefix, and resume from there."""
     init_from: Location | None = Field(None, json_schema_extra={"metavar": "MODEL"})
-    """Start from another run's best weights, its architecture and its tokenizer. A classifier or
-    quality estimator also takes a pretrained encoder: hf://OWNER/MODEL, or its folder."""
+    """Fine-tune another run, or a published model: hf://OWNER/MODEL, or its folder. That is a
+    translator, or for a classifier or quality estimator an encoder."""
     model_class: ModelClass = None
     """Train your own subclass of Transformer. Every command that uses the run needs it again."""
+    new_vocabulary: bool = False
+    """With --init-from a translation run, learn a new tokenizer, and carry the embeddings over to
+    it. Any --tokenizer.* setting implies this."""
     skip_mismatched: bool = False
     """With --init-from, list and skip the weights that do not fit, instead of refusing."""
     freeze: Names = Field((), json_schema_extra={"metavar": "PART"})

@@ -15,7 +15,7 @@ from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
 from kerasmt.models.description import ModelDescription
 from kerasmt.models.export_description import DESCRIPTION, Description
-from kerasmt.models.pretrained.convert import import_model, stored_weights
+from kerasmt.models.pretrained.convert import holds_import, import_model, stored_weights
 from kerasmt.models.pretrained.hub import is_published
 from kerasmt.runs.folder import TOKENIZER, RunFolder
 from kerasmt.runs.locate import locate
@@ -51,11 +51,12 @@ class ModelFolder:
         """
         given = {"model": str(model), "checkpoint": str(checkpoint), "average": average}
         choice = validate(WeightsChoice, given)
-        if is_import := is_published(model):
+        if is_published(model):
             _refuse_checkpoints(choice, "a published model")
-        path = (
-            import_model(model) if is_import else locate(model, choice.checkpoint, choice.average)
-        )
+            path = import_model(model)
+        else:
+            path = locate(model, choice.checkpoint, choice.average)
+        is_import = holds_import(path)
         RunFolder(path).check_tokenizer()
         export = Description.load(path) if (path / DESCRIPTION).is_file() else None
         config = (

@@ -105,9 +105,11 @@ def load_into(model: keras.Model, folder: ModelFolder) -> None:
     assign(variables, arrays)
 
 
-def start_from(model: keras.Model, folder: ModelFolder, skip_mismatched: bool) -> None:
-    """Give `model` the weights of another."""
-    variables, arrays = named(model.weights), folder.read_weights()
+def start_from(
+    model: keras.Model, folder: ModelFolder, skip_mismatched: bool, arrays: Arrays | None = None
+) -> None:
+    """Give `model` the weights of another, or the `arrays` that were made from them."""
+    variables, arrays = named(model.weights), arrays or folder.read_weights()
     found = misfits(variables, arrays)
     fitting = {name: variable for name, variable in variables.items() if name not in found}
     if not fitting:
@@ -122,4 +124,5 @@ def start_from(model: keras.Model, folder: ModelFolder, skip_mismatched: bool) -
     if found:
         logger.warning("Skipped %d weights:\n%s", len(found), describe(found, most=None))
     assign(fitting, arrays)
-    logger.info("Starting from the weights of %s at step %d.", folder.path, folder.steps[0])
+    checkpoint = f"the weights of {folder.path} at step {folder.steps[0]}"
+    logger.info("Starting from %s.", folder.vocabulary.origin if folder.is_import else checkpoint)

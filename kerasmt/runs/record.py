@@ -42,7 +42,12 @@ _MAY_CHANGE = (
     "optimizer.learning_rate.config.total_steps",  # A user's own schedule follows the limit too.
 )
 # Settings whose default is not what a release without them did. A run keeps its own value of these.
-_BEFORE_THEY_EXISTED = {"loss.sampled_share": 1.0, "clean.short_copies": 0, "reader_version": 1}
+_BEFORE_THEY_EXISTED = {
+    "loss.sampled_share": 1.0,
+    "clean.short_copies": 0,
+    "reader_version": 1,
+    "new_vocabulary": False,
+}
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,16 @@ from pathlib import Path
 
 import keras
 
+from kerasmt.config.model import EMBEDDING_NAMES
+from kerasmt.data.parallel.overlap import SeenSources
 from kerasmt.data.parallel.prepare import prepare
+from kerasmt.data.tokenization.growth import carry_rows
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.metrics.text_metrics import check_metrics
+from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import new_transformer
 from kerasmt.models.transformer import Transformer
+from kerasmt.models.weights import Arrays, named, start_from
 from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, flush_to_disk
 from kerasmt.tasks.inputs import with_demo_corpus
 from kerasmt.tasks.task import Task
@@ -20,9 +25,13 @@ from kerasmt.training.token_objective import TokenObjective, loss_parts
 
 class TranslationTask(Task):
     def prepare(self, saved: Path | None, start: Path | None) -> None:
-        config, folder = with_demo_corpus(self.config), saved or (start and start / TOKENIZER)
+        config = with_demo_corpus(self.config)
         check_metrics(config.validation.metrics, config.validation.tokenize)
-        self._data = prepare(config, Vocabulary.load(folder) if folder else None)
+        parent = Vocabulary.load(start / TOKENIZER) if start and not config.new_vocabulary else None
+        self._data = prepare(config, Vocabulary.load(saved) if saved else None, parent)
+        self._seen = self._data.seen_sources
+        if start and (start / SEEN_SOURCES).is_file():
+            self._seen |= SeenSources.load(start / SEEN_SOURCES)
         self.train_loader = self._data.train_loader(config.seed)
         self.valid_loader = self._data.valid_loader()
         self.summary = self._data.report.short()
@@ -35,7 +44,7 @@ class TranslationTask(Task):
 
     def save_model(self, folder: Path) -> None:
         super().save_model(folder)
-        self._data.seen_sources.save(folder / SEEN_SOURCES)
+        self._seen.save(folder / SEEN_SOURCES)
         flush_to_disk([folder / SEEN_SOURCES])
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
@@ -47,6 +56,28 @@ class TranslationTask(Task):
         )
         return model, objective
 
+    def take_weights(self, model: Transformer, start: Path) -> None:
+        folder = ModelFolder.open(start)
+        arrays = _carried_over(folder, self._data.vocabulary, model)
+        start_from(model, folder, self.config.skip_mismatched, arrays)
+
     def embeddings(self, model: Transformer) -> list[EmbeddingTable]:
         frequencies = self._data.source_frequencies, self._data.target_frequencies
         return embedding_tables(model, self._data.vocabulary, frequencies)
+
+
+def _carried_over(start: ModelFolder, vocabulary: Vocabulary, model: Transformer) -> Arrays:
+    """The starting weights, with each embedding made to fit its side of the new `vocabulary`."""
+    stored, parent = start.read_weights(), start.vocabulary
+    sides = [(parent.source, vocabulary.source), *[(parent.target, vocabulary.target)] * 2]
+    layers = model.source_embedding, model.target_embedding, model.output_embedding
+    old_names = EMBEDDING_NAMES[start.config.model.tie_embeddings]
+    roles = {
+        name: (name.replace(f"-{layer.name}-", f"-{old_name}-"), side)
+        for layer, old_name, side in zip(layers, old_names, sides, strict=True)
+        for name in named(layer.weights)
+    }
+    used = {old for old, _ in roles.values()}
+    return {name: array for name, array in stored.items() if name not in used} | {
+        name: carry_rows(stored[old], *side) for name, (old, side) in roles.items() if old in stored
+    }

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kerasmt.config.base import flatten, merge, nest, validate
-from kerasmt.config.presets import PRESETS
+from kerasmt.config.base import flag, flatten, merge, nest, validate
+from kerasmt.config.data import TokenizerConfig
+from kerasmt.config.presets import FINE_TUNING, FINE_TUNING_BUDGET, FINE_TUNING_OPTIMIZER, PRESETS
 from kerasmt.config.run import LIMITS, TrainConfig
 from kerasmt.config.tasks import PRETRAINED, TASKS
 from kerasmt.data.files import fingerprint
@@ -13,18 +14,26 @@ from kerasmt.data.tokenization.encoder_tokenizer import stored_backbone
 from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import check_class_given
+from kerasmt.models.pretrained.convert import holds_import
 from kerasmt.models.pretrained.encoder import encoder_fingerprint, fetch_encoder
 from kerasmt.models.pretrained.hub import is_published
 from kerasmt.runs.folder import CONFIG, RunFolder
 from kerasmt.runs.record import RunRecord
 
 # A trained model forgets what it knew at the rate that suits random weights.
-_FINE_TUNING_RATE_SHARE = 0.1
+_RATE_SHARE, _TRANSLATION_RATE_SHARE = 0.1, 1 / 3
+# A small corpus would fill only a few of a large preset's batches.
+_BATCH_SHARE, _SMALLEST_BATCH = 0.25, 1024
 _PRETRAINED_RATE, _EPOCHS_FOR_A_NEW_HEAD = 5e-5, 3
+_OF_A_VOCABULARY = {"kind", "vocabulary_size", "joint", "files"}
+# Every setting that the starting model may have given a default.
 _KEPT_ON_RESUME: dict[str, Any] = {
-    **dict.fromkeys(("preset", "model", "nfc"), True),
-    "optimizer": {"learning_rate"},
-    "tokenizer": {"kind", "vocabulary_size", "joint"},
+    **dict.fromkeys(("preset", "model", "nfc", "batch_tokens"), True),
+    **dict.fromkeys(("average_decay", "validate_first", "decoding"), True),
+    "optimizer": {"name", "learning_rate", "weight_decay"},
+    "schedule": {"warmup_steps"},
+    "loss": {"smoothing"},
+    "tokenizer": _OF_A_VOCABULARY - {"files"},
     "lm": {"block_size"},
 }
 
@@ -36,17 +45,11 @@ def warm_start_defaults(
 
     A `stored` run has them in its own record, because the model that it started from may be gone.
     """
-    unlimited = all(given.get(limit) is None for limit in LIMITS)
-    budget = {"max_epochs": _EPOCHS_FOR_A_NEW_HEAD} if _has_head(config) and unlimited else {}
-    if stored:
-        return budget | stored.config.model_dump(include=_KEPT_ON_RESUME)
-    if _starts_pretrained(config):
-        return budget | _for_a_pretrained_backbone(config)
-    start = _starting_model(config)
-    values = budget | _from_a_model(config, start, given)
-    if _has_head(start.config) and stored_backbone(start.tokenizer_folder) == PRETRAINED:
-        return merge(values, _for_a_pretrained_backbone(config))
-    return values
+    values = _kept(stored.config) if stored else _for_a_new_run(config, given)
+    if _has_head(config):
+        values["max_epochs"] = _EPOCHS_FOR_A_NEW_HEAD
+    limited = any(given.get(limit) is not None for limit in LIMITS)
+    return {name: one for name, one in values.items() if not (limited and name in LIMITS)}
 
 
 def fetch_start(config: TrainConfig) -> Path | None:
@@ -64,6 +67,8 @@ def start_fingerprint(start: Path | None) -> str | None:
         return None
     if is_published(start):
         return encoder_fingerprint(start)
+    if holds_import(start):
+        return start.name  # It lies in the cache under a hash of its name and revision.
     run = RunFolder(start)
     return fingerprint(str(run.files(run.choose("best")[0])[-1]))
 
@@ -100,19 +105,45 @@ def _starting_model(config: TrainConfig) -> ModelFolder:
     return start
 
 
-def _from_a_model(
-    config: TrainConfig, start: ModelFolder, given: Mapping[str, Any]
-) -> dict[str, Any]:
-    """A model that was trained from parts has no recipe, so the default one stands in."""
+def _kept(stored: TrainConfig) -> dict[str, Any]:
+    limits = dict.fromkeys(LIMITS, True) if TASKS[stored.task].translates else {}
+    return stored.model_dump(include=_KEPT_ON_RESUME | limits)
+
+
+def _for_a_new_run(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
+    if _starts_pretrained(config):
+        return _for_a_pretrained_backbone(config)
+    start = _starting_model(config)
+    # A model that was imported or trained from parts has no recipe, so the default one stands in.
     has_recipe = (start.path / CONFIG).exists()
-    parent = RunRecord.read(RunFolder(start.path)).config if has_recipe else config
+    parent = RunRecord.read(RunFolder(start.path)).config if has_recipe else None
+    values = _inherited(config, given, start, parent)
+    if _has_head(start.config) and stored_backbone(start.tokenizer_folder) == PRETRAINED:
+        return merge(values, _for_a_pretrained_backbone(config))
+    recipe = validate(TrainConfig, {**given, "preset": values["preset"]})
+    if not TASKS[config.task].translates:
+        _refuse_another_tokenizer(given, parent, f"--task {config.task} keeps it")
+        return merge(values, _rate(recipe, _RATE_SHARE))
+    values["validate_first"] = True
+    if start.vocabulary.origin:
+        return merge(values, _for_a_published_translator(config, given, start))
+    if (given.get("new_vocabulary") is None and _tokenizer_given(given)) or config.new_vocabulary:
+        return _for_a_new_vocabulary(config, values)
+    _refuse_another_tokenizer(given, parent, "add --new-vocabulary to learn another")
+    batch = max(round(_BATCH_SHARE * recipe.batch_tokens), _SMALLEST_BATCH)
+    return merge(values, _rate(recipe, _TRANSLATION_RATE_SHARE), {"batch_tokens": batch})
+
+
+def _inherited(
+    config: TrainConfig, given: Mapping[str, Any], start: ModelFolder, parent: TrainConfig | None
+) -> dict[str, Any]:
+    """The starting model's architecture and way with text, unless another preset is chosen."""
+    parent = parent or config
     preset = config.preset if "preset" in given else parent.preset
-    optimizer = validate(TrainConfig, {**given, "preset": preset}).optimizer.name
-    rate = _FINE_TUNING_RATE_SHARE * PRESETS[preset].rate(optimizer)
     described = flatten(start.config.model_dump())
     inherited = TASKS[config.task].inherited if start.config.task == config.task else ()
     values = merge(
-        {"preset": preset, "nfc": parent.nfc, "optimizer": {"learning_rate": float(f"{rate:g}")}},
+        {"preset": preset, "nfc": parent.nfc},
         {"tokenizer": parent.tokenizer.model_dump(exclude={"files"})},
         {"model": start.config.model.model_dump(exclude={"dropout"})},
         *(nest(name, described[name]) for name in inherited),
@@ -120,6 +151,56 @@ def _from_a_model(
     if preset != parent.preset:
         values["model"] = {"tie_embeddings": start.config.model.tie_embeddings}
     return values
+
+
+def _rate(recipe: TrainConfig, share: float) -> dict[str, Any]:
+    rate = share * PRESETS[recipe.preset].rate(recipe.optimizer.name)
+    return {"optimizer": {"learning_rate": float(f"{rate:.2g}")}}
+
+
+def _tokenizer_given(given: Mapping[str, Any]) -> set[str]:
+    return _OF_A_VOCABULARY & set(given.get("tokenizer", ()))
+
+
+def _refuse_another_tokenizer(
+    given: Mapping[str, Any], parent: TrainConfig | None, remedy: str
+) -> None:
+    """A run's own `config.yaml` spells out the tokenizer that it inherited, which is no change."""
+    wanted = validate(TokenizerConfig, given.get("tokenizer", {}))
+    kept = parent.tokenizer if parent else TokenizerConfig()
+    for name in sorted(_tokenizer_given(given)):
+        if getattr(wanted, name) not in (getattr(kept, name), ()):
+            raise UserError(
+                f"The starting model has its own tokenizer: {remedy}. "
+                f"To go on with that one, leave out {flag(f'tokenizer.{name}')}."
+            )
+
+
+def _for_a_new_vocabulary(config: TrainConfig, values: dict[str, Any]) -> dict[str, Any]:
+    """There is so much to learn that the preset's whole recipe stands."""
+    values = values | {"new_vocabulary": True}
+    is_split = len(config.tokenizer.files) == 2 or not config.tokenizer.joint
+    if is_split and values["model"]["tie_embeddings"] == "all":
+        return merge(values, {"model": {"tie_embeddings": "target"}})
+    return values
+
+
+def _for_a_published_translator(
+    config: TrainConfig, given: Mapping[str, Any], start: ModelFolder
+) -> dict[str, Any]:
+    """Also for a run that was fine-tuned from one."""
+    origin, plain = start.vocabulary.origin, TrainConfig(train="corpus")
+    assert origin is not None
+    if config.new_vocabulary or config.preset != plain.preset:
+        raise UserError(
+            f"{origin.name} brings its own architecture and tokenizer. "
+            "Leave out --preset and --new-vocabulary."
+        )
+    _refuse_another_tokenizer(given, None, "it grows by itself where the corpus needs that")
+    is_chosen = "name" in given.get("optimizer", ())
+    optimizer = config.optimizer.name if is_chosen else FINE_TUNING_OPTIMIZER
+    recipe = FINE_TUNING[origin.family].settings(optimizer) | FINE_TUNING_BUDGET
+    return recipe | {"decoding": start.config.decoding.model_dump()}
 
 
 def _for_a_pretrained_backbone(config: TrainConfig) -> dict[str, Any]:

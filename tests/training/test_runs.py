@@ -170,7 +170,7 @@ def test_fine_tuning_starts_afresh_leaves_frozen_parts_and_outlives_its_source(c
     before, after = (ModelFolder.open(one.path).read_weights() for one in (source, tuned))
     for name, weights in before.items():
         assert np.array_equal(after[name], weights) == ("decoder" not in name), name
-        np.testing.assert_allclose(after[name], weights, atol=0.02)
+        np.testing.assert_allclose(after[name], weights, atol=0.05)
     for file in (source.path / "tokenizer").iterdir():
         assert file.read_bytes() == (tuned.path / "tokenizer" / file.name).read_bytes()
     shutil.rmtree(source.path)
@@ -203,6 +203,6 @@ def test_a_settings_object_inherits_as_keywords_do(copy):
     values = {"train": "pairs.tsv", "init_from": "checkpoints/run"}
     config = resolve_config(TrainConfig(**values), {})
     assert config == resolve_config(None, values)
-    assert (config.model.width, config.optimizer.learning_rate) == (32, 0.003)
+    assert (config.model.width, config.optimizer.learning_rate) == (32, 0.01)
     with pytest.raises(UserError, match="already fixes the sizes"):
         resolve_config("checkpoints/run/config.yaml", {"preset": "base"})

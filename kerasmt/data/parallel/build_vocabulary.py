@@ -1,5 +1,6 @@
-"""A run's vocabulary: learned from a sample of its corpora, or made of the user's own models."""
+"""A run's vocabulary: learned from its corpora, made of the user's own models, or inherited."""
 
+import json
 import logging
 import unicodedata
 from collections import Counter
@@ -14,9 +15,13 @@ from kerasmt.data.files import open_file
 from kerasmt.data.parallel.splits import Split, ValidPair
 from kerasmt.data.tokenization.tokenizer import Tokenizer
 from kerasmt.data.tokenization.vocabulary import Vocabulary
+from kerasmt.errors import UserError
 
 logger = logging.getLogger("kerasmt")
 
+Languages = tuple[str, ...]
+
+_ALPHABETS = "alphabets.json"
 # The trainer's time and memory grow with its text, and its pieces hardly change beyond this much.
 _SAMPLE_CHARACTERS = 30_000_000
 _SAMPLE_PAIRS = 300_000
@@ -67,36 +72,73 @@ def check_round_trip(vocabulary: Vocabulary, split: Split, valid: Sequence[Valid
         )
 
 
+def write_alphabets(folder: Path, split: Split) -> None:
+    """Save the characters of the training sources, and those of the targets."""
+    sources: set[str] = set()
+    targets: set[str] = set()
+    for corpus, mask in zip(split.corpora, split.masks, strict=True):
+        for source, target, _ in corpus.chosen(mask):
+            sources.update(source)
+            targets.update(target)
+    (folder / _ALPHABETS).write_text(json.dumps([sorted(sources), sorted(targets)]))
+
+
+def read_alphabets(folder: Path) -> list[list[str]]:
+    return json.loads((folder / _ALPHABETS).read_text())
+
+
 def describe(bare: Vocabulary, split: Split, config: DataConfig) -> Vocabulary:
     """The vocabulary with the run's languages, tags and Unicode form."""
-    tags = [corpus.tag for corpus in config.training_corpora()]
-
-    def languages(*of_tags: str | None) -> tuple[str, ...]:
-        reports = zip(split.reports, tags, strict=True)
-        found = {report.languages for report, tag in reports if tag in of_tags} - {()}
-        return found.pop() if len(found) == 1 else ()
-
-    return Vocabulary(
-        bare.source,
-        bare.target,
-        languages=languages(*tags),
-        tags={tag: languages(tag) for tag in tags if tag is not None},
-        untagged=None in tags,
+    named = _named_languages(split, config)
+    return bare.replace(
+        languages=_only(*named.values()),
+        tags={tag: _only(found) for tag, found in named.items() if tag is not None},
+        untagged=None in named,
         nfc=config.nfc,
     )
 
 
-def carry_over(given: Vocabulary, split: Split, config: DataConfig) -> Vocabulary:
-    """An existing model's vocabulary, with the same ids, for corpora that may be new to it."""
-    languages = () if given.tags else describe(given, split, config).languages
-    return Vocabulary(
-        given.source,
-        given.target,
-        languages=languages or given.languages,
-        tags=given.tag_languages,
-        untagged=given.untagged,
-        nfc=given.nfc or config.nfc,
-    )
+def grow(
+    parent: Vocabulary, alphabets: list[list[str]], split: Split, config: DataConfig
+) -> Vocabulary:
+    """A starting model's vocabulary, with the run's characters, tags and languages. No id moves.
+
+    Corpora that do not name their languages are taken to have the starting model's.
+    """
+    named = _named_languages(split, config)
+    tags = parent.tag_languages | {
+        tag: _only(found) or parent.tag_languages.get(tag, ())
+        for tag, found in named.items()
+        if tag is not None
+    }
+    languages = _only(*named.values()) if any(named.values()) else parent.languages
+    if parent.directions is not None:  # It takes the prefixes of untagged sources from these.
+        languages = languages or _only(named.get(None, set())) or config.languages
+    grown = parent if config.tokenizer.kind == "word" else parent.with_characters(*alphabets)
+    for pair in (*tags.values(), languages):
+        grown = grown.learning(pair)
+    untagged = parent.untagged and (None in named or bool(parent.tags))
+    if None in named and not untagged and len(tags) > 1:
+        raise UserError(
+            f"The starting model needs a tag before each source: {', '.join(parent.tags)} or a new "
+            "one. List your corpora under `corpora` in a --config file, each with its `tag`."
+        )
+    nfc = parent.nfc or config.nfc
+    return grown.replace(languages=languages, tags=tags, untagged=untagged, nfc=nfc)
+
+
+def _named_languages(split: Split, config: DataConfig) -> dict[str | None, set[Languages]]:
+    """For each tag, or None, the pairs of languages that its corpora name."""
+    named: dict[str | None, set[Languages]] = {}
+    for corpus, report in zip(config.training_corpora(), split.reports, strict=True):
+        named.setdefault(corpus.tag, set()).update({report.languages} - {()})
+    return named
+
+
+def _only(*found: set[Languages]) -> Languages:
+    """The pair of languages that all agree on, or none."""
+    pairs = set().union(*found)
+    return pairs.pop() if len(pairs) == 1 else ()
 
 
 def _sample(split: Split) -> list[np.ndarray]:

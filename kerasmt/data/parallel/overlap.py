@@ -50,6 +50,9 @@ class SeenSources:
         """How many of `sources` were seen."""
         return int(contains(self._keys, source_keys(sources)).sum())
 
+    def __or__(self, other: Self) -> Self:
+        return type(self)(distinct(np.concatenate([self._keys, other._keys])))
+
     def save(self, path: str | Path) -> None:
         """Write the keys as a NumPy file."""
         with Path(path).open("wb") as file:

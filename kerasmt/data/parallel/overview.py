@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kerasmt.data.languages import matches
 from kerasmt.data.parallel.report import CorpusReport
 from kerasmt.data.parallel.splits import ValidPair
 from kerasmt.data.tokenization.tokenizer import Tokenizer
@@ -13,6 +14,7 @@ from kerasmt.data.tokenization.vocabulary import Vocabulary
 logger = logging.getLogger("kerasmt")
 
 _POOR_COVERAGE = 0.05
+_PIECES_SHOWN = 30
 
 
 def mixture_lines(reports: Sequence[CorpusReport], quotas: Sequence[int]) -> list[str]:
@@ -37,6 +39,23 @@ def vocabulary_line(vocabulary: Vocabulary, frequencies: Sequence[np.ndarray]) -
     pieces = f"{source:,} joint" if vocabulary.joint else f"{source:,} source and {target:,} target"
     tokens = f"{frequencies[0].sum():,} source and {frequencies[1].sum():,} target"
     return f"Vocabulary: {pieces} pieces; {tokens} tokens"
+
+
+def growth_lines(parent: Vocabulary, child: Vocabulary) -> list[str]:
+    """The pieces and the languages that are new to the starting model."""
+    sides = (parent.source, child.source), (parent.target, child.target)
+    added = list(dict.fromkeys(piece for old, new in sides for piece in new.pieces[len(old) :]))
+    shown = " ".join(one if one.isprintable() else ascii(one) for one in added[:_PIECES_SHOWN])
+    more = f" and {len(added) - _PIECES_SHOWN:,} more" if len(added) > _PIECES_SHOWN else ""
+    lines = [f"New pieces: {shown}{more}"] if added else []
+    pairs = zip(parent.languages, child.languages, strict=False)
+    if not all(matches(old, new) or matches(new, old) for old, new in pairs):
+        lines.append(
+            "New languages: {} to {}, where the starting model has {} to {}".format(
+                *child.languages, *parent.languages
+            )
+        )
+    return lines
 
 
 def check_coverage(

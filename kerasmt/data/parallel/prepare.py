@@ -105,27 +105,28 @@ def fingerprints(config: DataConfig) -> dict[str, str]:
 
 
 @snapshot()
-def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> PreparedData:
-    """Make a run's data ready, with the given vocabulary or a new one. Warnings are logged."""
+def prepare(
+    config: DataConfig, vocabulary: Vocabulary | None = None, parent: Vocabulary | None = None
+) -> PreparedData:
+    """Make a run's data ready. Warnings are logged.
+
+    A `vocabulary` is used as it is. Failing that, the `parent`'s grows, or else a new one is made.
+    """
     settings = config.training_corpora()
     if not settings:
         raise UserError("There is nothing to train on. Give --train with a corpus.")
     corpora = [Corpus(corpus.files, corpus.reading(config)) for corpus in settings]
-    tags = [corpus.tag for corpus in settings]
-    if vocabulary is not None:
-        for tag in tags:
-            vocabulary.tag_ids(tag)  # An unknown tag is refused before the long work.
     own = config.tokenizer.files
-    bare = build_vocabulary.own_tokenizers(own) if own and vocabulary is None else None
+    bare = build_vocabulary.own_tokenizers(own) if own and not (vocabulary or parent) else None
     valid = _read_valid(config, corpora)
 
     key = _split_key(config, corpora, valid)
     folder = _cached("selections", key, lambda to: write_split(to, corpora, valid, config))
     split = Split.load(folder, corpora)
-    if vocabulary is None:
+    if vocabulary is None and parent is not None:
+        vocabulary = build_vocabulary.grow(parent, _alphabets(key, split), split, config)
+    elif vocabulary is None:
         vocabulary = build_vocabulary.describe(bare or _learned(key, split, config), split, config)
-    else:
-        vocabulary = build_vocabulary.carry_over(vocabulary, split, config)
     if bare is not None:
         build_vocabulary.check_round_trip(vocabulary, split, valid)
     store = _encoded(key, split, vocabulary, config)
@@ -140,6 +141,7 @@ def prepare(config: DataConfig, vocabulary: Vocabulary | None = None) -> Prepare
         *overview.mixture_lines(reports, quotas),
         overview.validation_line(valid_pairs, held_out=not valid),
         overview.vocabulary_line(vocabulary, store.frequencies),
+        *(overview.growth_lines(parent, vocabulary) if parent else ()),
     ]
     data = PreparedData(config, vocabulary, valid_pairs, Report(reports, lines), store, quotas)
     _warn(data)
@@ -187,6 +189,12 @@ def _learned(split_key: str, split: Split, config: DataConfig) -> Vocabulary:
     key = cache_key(split_key, settings.model_dump(), version("sentencepiece"))
     build = partial(build_vocabulary.write_tokenizers, split=split, config=settings)
     return Vocabulary.load(_cached("tokenizers", key, build))
+
+
+def _alphabets(split_key: str, split: Split) -> list[list[str]]:
+    return build_vocabulary.read_alphabets(
+        _cached("alphabets", split_key, lambda to: build_vocabulary.write_alphabets(to, split))
+    )
 
 
 def _encoded(split_key: str, split: Split, vocabulary: Vocabulary, config: DataConfig) -> Store:

@@ -57,6 +57,11 @@ def import_model(location: str | Path) -> Path:
     return folder
 
 
+def holds_import(folder: Path) -> bool:
+    """Whether `import_model` made this folder."""
+    return any(folder.glob("*embedding-matrix.npy"))
+
+
 def stored_weights(folder: Path) -> dict[str, np.ndarray]:
     """An import's weights, by the names that checkpoints use. They are mapped, not read."""
     return {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
