@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from kerasmt import Callback, TrainingError
+from kerasmt import Callback, TrainConfig, TrainingError
+from kerasmt.cli.summary import Summary
 from kerasmt.runs.folder import RunFolder
 from tests.commands import command, run
 from tests.training.toys import toy_trainer
@@ -82,6 +83,17 @@ def test_a_run_whose_folder_is_moved_stops_and_says_so(tmp_path):
         trainer.train()
     assert RunFolder(tmp_path / "moved").steps() == [2]
     assert not (tmp_path / "run").exists()
+
+
+def test_a_best_step_that_could_not_be_saved_is_not_called_the_best(tmp_path, messages):
+    folder = RunFolder(tmp_path / "run")
+    trainer = toy_trainer(folder.path, valid_every=2, max_steps=4)
+    result = trainer.train()
+    [other] = {2, 4} - {result.best["step"]}
+    folder.keep_only([other])
+    Summary(TrainConfig(name="run", checkpoint_dir=tmp_path)).show(result)
+    assert f"Step {result.best['step']} was better, but could not be saved" in messages.text
+    assert f"Best validation, at step {other}" in messages.text
 
 
 def python(code, **environment):

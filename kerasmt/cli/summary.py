@@ -1,5 +1,6 @@
 """What `kerasmt train` says of a run: its budget at the start, and at the end what to do next."""
 
+import dataclasses
 import logging
 import os
 import shlex
@@ -65,6 +66,12 @@ class Summary(Callback):
     def show(self, result: TrainingResult) -> None:
         time_taken = format_duration(result.elapsed_seconds)
         lines = [f"{_ENDINGS[result.reason]} at step {result.step:,}, after {time_taken} in all."]
+        saved = self._folder.steps()
+        if result.best and saved and result.best["step"] not in saved:
+            lines.append(f"Step {result.best['step']:,} was better, but could not be saved.")
+            steps = self._folder.ranked_steps()[:1]
+            best = next((one for one in result.validations if [one["step"]] == steps), None)
+            result = dataclasses.replace(result, best=best)
         if result.best:
             figures = ", ".join(
                 f"{title_of(name)} {format_figure(name, value)}"

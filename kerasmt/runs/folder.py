@@ -19,7 +19,7 @@ logger = logging.getLogger("kerasmt")
 
 FORMAT_VERSION = 1
 CONFIG, STATUS, POINTER, TOKENIZER = "config.yaml", "status.json", "checkpoint", "tokenizer"
-SEEN_SOURCES = "seen-sources.npy"
+SEEN_SOURCES, HELD_OUT = "seen-sources.npy", "held-out.jsonl"
 CHECKPOINT_NAME, PARTIAL = "ckpt", ".partial"
 _TOKENIZER_HASHES = "tokenizer-hashes.json"
 _SET_ASIDE = "set-aside"

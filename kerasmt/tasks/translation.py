@@ -1,5 +1,6 @@
 """Translation: the Transformer, the fused loss, and scores of really decoded text."""
 
+import json
 from pathlib import Path
 
 import keras
@@ -14,7 +15,7 @@ from kerasmt.models.folder import ModelFolder
 from kerasmt.models.loading import new_transformer
 from kerasmt.models.transformer import Transformer
 from kerasmt.models.weights import Arrays, named, start_from
-from kerasmt.runs.folder import SEEN_SOURCES, TOKENIZER, flush_to_disk
+from kerasmt.runs.folder import HELD_OUT, SEEN_SOURCES, TOKENIZER, flush_to_disk, write_atomically
 from kerasmt.tasks.inputs import with_demo_corpus
 from kerasmt.tasks.task import Task
 from kerasmt.tasks.translation_validation import TranslationValidator, embedding_tables
@@ -46,6 +47,10 @@ class TranslationTask(Task):
         super().save_model(folder)
         self._seen.save(folder / SEEN_SOURCES)
         flush_to_disk([folder / SEEN_SOURCES])
+        if self._data.is_held_out:
+            rows = (pair._asdict() for pair in self._data.valid_pairs)
+            lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            write_atomically(folder / HELD_OUT, "".join(lines))
 
     def build(self, dtype: str) -> tuple[keras.Model, Objective]:
         config, data = self.config, self._data

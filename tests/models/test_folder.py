@@ -4,9 +4,13 @@ import shutil
 
 import pytest
 
-from kerasmt import Trainer, Translator, UserError
+from kerasmt import TrainConfig, Trainer, Translator, UserError
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.data.parallel.overlap import SeenSources
+from kerasmt.data.readers import read_pairs
 from kerasmt.models.folder import ModelFolder
 from kerasmt.runs.folder import RunFolder
+from kerasmt.tasks.translation import TranslationTask
 
 LINES = ["The dog sees the cat.", "Today a king helps the goat."]
 
@@ -53,3 +57,13 @@ def test_validation_searches_even_where_the_run_samples(trained_run, tmp_path):
         log_dir=tmp_path / "logs",
     )
     assert trainer.train().validations[-1]["chrf"] > 60
+
+
+def test_the_held_out_pairs_are_saved_as_a_corpus(tmp_path):
+    pairs = demo_pairs(200)
+    (tmp_path / "pairs.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in pairs), "utf-8")
+    config = TrainConfig(train=tmp_path / "pairs.tsv", preset="micro", hold_out=7)
+    TranslationTask(config, None, None).save_model(tmp_path)
+    held_out = {pair[:2] for pair in read_pairs([tmp_path / "held-out.jsonl"])}
+    assert (len(held_out), held_out <= set(pairs)) == (7, True)
+    assert SeenSources.load(tmp_path / "seen-sources.npy").count(s for s, _ in held_out) == 0

@@ -48,6 +48,7 @@ class PreparedData:
     config: DataConfig
     vocabulary: Vocabulary
     valid_pairs: list[ValidPair]
+    is_held_out: bool
     report: Report
     _store: Store
     _quotas: list[int]
@@ -143,7 +144,9 @@ def prepare(
         overview.vocabulary_line(vocabulary, store.frequencies),
         *(overview.growth_lines(parent, vocabulary) if parent else ()),
     ]
-    data = PreparedData(config, vocabulary, valid_pairs, Report(reports, lines), store, quotas)
+    data = PreparedData(
+        config, vocabulary, valid_pairs, not valid, Report(reports, lines), store, quotas
+    )
     _warn(data)
     return data
 
