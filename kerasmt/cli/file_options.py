@@ -14,7 +14,7 @@ from pydantic import Field
 
 from kerasmt.api.translator import Translator
 from kerasmt.config.base import Settings
-from kerasmt.config.data import Encoding
+from kerasmt.config.data import Encoding, File
 from kerasmt.data.files import COMPRESSION_SUFFIXES, open_file, plain_name
 from kerasmt.documents.document import Document, Redo
 from kerasmt.documents.formats import SUFFIXES, Format, format_of, format_suffix, open_document
@@ -30,7 +30,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class FileOptions(Settings):
     """What to translate, and where to."""
 
-    input: str = Field("-", json_schema_extra={"metavar": "FILE"})
+    input: File = Field("-", json_schema_extra={"metavar": "FILE"})
     """Lines of text, or a PO, XLIFF or HTML file. It may be compressed or a URL; - is stdin."""
     output: str = Field("-", min_length=1, json_schema_extra={"metavar": "FILE"})
     """The file to write, which may be the input. It changes only if all goes well; - is stdout."""
