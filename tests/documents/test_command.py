@@ -38,11 +38,9 @@ def command(translator, tmp_path, monkeypatch):
     """Run the command here, in a folder with `de.po`. All runs share one compiled model."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "de.po").write_text(CATALOGUE)
-
-    def load(*_, model_class, **text_options):
-        return translator.using(**text_options)
-
-    monkeypatch.setattr(Translator, "load", load)
+    monkeypatch.setattr(
+        translate, "_load", lambda config: translator.using(**config.text_options())
+    )
     return lambda arguments: translate.main(["MODEL", *arguments.split()])
 
 
