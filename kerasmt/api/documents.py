@@ -79,7 +79,7 @@ def translate_document(
     **options: Any,
 ) -> TranslatedDocument:
     """Translate a document's segments. `options` are the translator's; `progress` shows a bar."""
-    languages = translator.vocabulary.tag_languages.get(tag or "") or translator.languages
+    languages = translator.vocabulary.languages_of(tag)
     job, results = DocumentJob(document, languages), list[Translation]()
     at_once = _BATCHES_AT_ONCE * translator.config.with_options(options).batch_size
     total = len(job.sources)

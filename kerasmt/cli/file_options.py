@@ -25,6 +25,8 @@ from kerasmt.runs.folder import replacing
 logger = logging.getLogger("kerasmt")
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# These name Flutter's and Qt's files, but also plain text in Standard Arabic and Tsonga.
+_ALSO_LANGUAGES = (".arb", ".ts")
 
 
 class FileOptions(Settings):
@@ -34,7 +36,7 @@ class FileOptions(Settings):
     """Lines of text, or a PO, XLIFF or HTML file. It may be compressed or a URL; - is stdin."""
     output: str = Field("-", min_length=1, json_schema_extra={"metavar": "FILE"})
     """The file to write, which may be the input. It changes only if all goes well; - is stdout."""
-    input_format: Literal["po", "xliff", "html", "lines"] | None = None
+    input_format: Literal[Format, "lines"] | None = None
     """How to read the input. Unset, its name decides."""
     redo: Redo = "none"
     """Which translations of a PO or XLIFF file to replace, besides filling in the missing ones."""
@@ -69,6 +71,10 @@ def _input_format(options: FileOptions) -> Format | None:
     if options.input_format:
         return None if options.input_format == "lines" else options.input_format
     name = plain_name(options.input).name
+    if format_suffix(name) in _ALSO_LANGUAGES:
+        with open_file(options.input) as stream:
+            if not stream.read(100).lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"<")):
+                return None
     try:
         return format_of(name)
     except UserError as error:

@@ -51,7 +51,7 @@ def format_of(name: str) -> Format | None:
 def bilingual_format(name: str) -> Format | None:
     """The format of a file with this name, if it is one that holds sources and translations."""
     kind = SUFFIXES.get(format_suffix(name))
-    return None if kind == "html" else kind
+    return kind if kind in ("po", "xliff") else None
 
 
 def open_document(

@@ -59,11 +59,11 @@ def _refuse_needless(models: Sequence[str], plan: Sequence[Sequence[Direction]])
 
 def _load(config: ServeConfig, index: int, direction: Direction) -> Translator:
     text_options = config.text_options() | ({"glossary": None, "memory": ()} if index else {})
+    choice = config.model[index], config.checkpoint, config.average
     translator = Translator.load(
-        config.model[index],
-        config.checkpoint,
-        config.average,
-        model_class=config.model_class,
+        *choice,
+        # One flag serves all the models, of which only some may need it.
+        model_class=ModelFolder.open(*choice).config.model_class and config.model_class,
         languages=direction.languages if direction.told else None,
         tag=direction.tag,
         **text_options,

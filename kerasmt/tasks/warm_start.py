@@ -45,6 +45,8 @@ def warm_start_defaults(
 
     A `stored` run has them in its own record, because the model that it started from may be gone.
     """
+    if stored and "preset" in given and config.preset != stored.config.preset:
+        return {}  # The run's own values would hide this change, which is to be refused.
     values = _kept(stored.config) if stored else _for_a_new_run(config, given)
     if _has_head(config):
         values["max_epochs"] = _EPOCHS_FOR_A_NEW_HEAD
@@ -127,7 +129,8 @@ def _for_a_new_run(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, A
     values["validate_first"] = True
     if start.vocabulary.origin:
         return merge(values, _for_a_published_translator(config, given, start))
-    if (given.get("new_vocabulary") is None and _tokenizer_given(given)) or config.new_vocabulary:
+    is_implied = given.get("new_vocabulary") is None and _tokenizer_changes(given, parent)
+    if is_implied or config.new_vocabulary:
         return _for_a_new_vocabulary(config, values)
     _refuse_another_tokenizer(given, parent, "add --new-vocabulary to learn another")
     batch = max(round(_BATCH_SHARE * recipe.batch_tokens), _SMALLEST_BATCH)
@@ -158,22 +161,22 @@ def _rate(recipe: TrainConfig, share: float) -> dict[str, Any]:
     return {"optimizer": {"learning_rate": float(f"{rate:.2g}")}}
 
 
-def _tokenizer_given(given: Mapping[str, Any]) -> set[str]:
-    return _OF_A_VOCABULARY & set(given.get("tokenizer", ()))
+def _tokenizer_changes(given: Mapping[str, Any], parent: TrainConfig | None) -> list[str]:
+    """A recipe or a run's own `config.yaml` may spell out the parent's, which is no change."""
+    wanted = validate(TokenizerConfig, given.get("tokenizer", {}))
+    kept = parent.tokenizer if parent else TokenizerConfig()
+    names = sorted(_OF_A_VOCABULARY & wanted.model_fields_set)
+    return [name for name in names if getattr(wanted, name) not in (getattr(kept, name), ())]
 
 
 def _refuse_another_tokenizer(
     given: Mapping[str, Any], parent: TrainConfig | None, remedy: str
 ) -> None:
-    """A run's own `config.yaml` spells out the tokenizer that it inherited, which is no change."""
-    wanted = validate(TokenizerConfig, given.get("tokenizer", {}))
-    kept = parent.tokenizer if parent else TokenizerConfig()
-    for name in sorted(_tokenizer_given(given)):
-        if getattr(wanted, name) not in (getattr(kept, name), ()):
-            raise UserError(
-                f"The starting model has its own tokenizer: {remedy}. "
-                f"To go on with that one, leave out {flag(f'tokenizer.{name}')}."
-            )
+    if changes := _tokenizer_changes(given, parent):
+        raise UserError(
+            f"The starting model has its own tokenizer: {remedy}. "
+            f"To go on with that one, leave out {flag(f'tokenizer.{changes[0]}')}."
+        )
 
 
 def _for_a_new_vocabulary(config: TrainConfig, values: dict[str, Any]) -> dict[str, Any]:

@@ -70,6 +70,8 @@ def test_a_run_that_gains_nothing_says_so_and_remembers_its_parents_data(trained
     Path("old.tsv").write_text(rows, encoding="utf-8")
     train.main(f"{QUICK} --init-from {trained_run} --valid old.tsv --max-steps 3".split())
     assert "Fine-tuning gained nothing" in messages.text
+    with pytest.raises(UserError, match="--preset was micro, and is now big"):
+        train.main(f"{QUICK} --init-from {trained_run} --valid old.tsv --preset big".split())
     inherited, own = [source for source, _ in demo_pairs(500)[450:]], [PAIRS[0][0]]
     seen = SeenSources.load(f"checkpoints/child/{SEEN_SOURCES}")
     assert seen.count([*inherited, *own, "Never seen."]) == len(inherited) + 1
@@ -113,3 +115,7 @@ def test_a_tokenizer_setting_that_would_do_nothing_is_refused(trained_run):
         settings(trained_run, **other, new_vocabulary=False)
     with pytest.raises(UserError, match="--task classification keeps it"):
         settings(trained_run, **other, task="classification")
+
+
+def test_the_parents_own_tokenizer_settings_change_nothing(trained_run):
+    assert not settings(trained_run, tokenizer={"vocabulary_size": 1000}).new_vocabulary

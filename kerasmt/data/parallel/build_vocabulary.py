@@ -111,12 +111,16 @@ def grow(
         for tag, found in named.items()
         if tag is not None
     }
+    if len(tags) == 1 and not parent.untagged and (implied := _only(named.get(None, set()))):
+        tags = dict.fromkeys(tags, implied)  # An only tag is put before untagged sources too.
     languages = _only(*named.values()) if any(named.values()) else parent.languages
     if parent.directions is not None:  # It takes the prefixes of untagged sources from these.
         languages = languages or _only(named.get(None, set())) or config.languages
     grown = parent if config.tokenizer.kind == "word" else parent.with_characters(*alphabets)
-    for pair in (*tags.values(), languages):
+    trained = [pair for pair in (*tags.values(), languages) if pair]
+    for pair in trained:
         grown = grown.learning(pair)
+    directions = grown.directions and grown.directions.trained_on(trained)
     untagged = parent.untagged and (None in named or bool(parent.tags))
     if None in named and not untagged and len(tags) > 1:
         raise UserError(
@@ -124,7 +128,9 @@ def grow(
             "one. List your corpora under `corpora` in a --config file, each with its `tag`."
         )
     nfc = parent.nfc or config.nfc
-    return grown.replace(languages=languages, tags=tags, untagged=untagged, nfc=nfc)
+    return grown.replace(
+        languages=languages, tags=tags, untagged=untagged, nfc=nfc, directions=directions
+    )
 
 
 def _named_languages(split: Split, config: DataConfig) -> dict[str | None, set[Languages]]:

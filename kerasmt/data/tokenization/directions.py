@@ -72,6 +72,13 @@ class Directions:
             return self
         return replace(self, pairs=[*self.pairs, (source, target, self._new_prompt(languages))])
 
+    def trained_on(self, trained: Sequence[Sequence[str]]) -> Self:
+        """A model that cannot be told its direction keeps only those of its last training."""
+        if self.prompt or self.targets or not trained:
+            return self
+        kept = [one for one in self.pairs if any(all(map(_will_do, t, one[:2])) for t in trained)]
+        return replace(self, pairs=kept)
+
     def _find_prompt(self, languages: Sequence[str]) -> str | None:
         if not languages:
             prompts = {prompt for _, _, prompt in self.pairs} or {""}

@@ -84,6 +84,9 @@ class Vocabulary:
         if isinstance(languages, str) or len(languages) not in (0, 2):
             raise UserError(f'languages should be a pair, such as ("en", "de"), not {languages!r}.')
         own = Directions([(*self.languages, "")] if self.languages else ())
+        if languages and not self.untagged:  # Every source gets a tag, which decides its languages.
+            tagged = [(*(pair or ("", "")), "") for pair in self.tag_languages.values()]
+            Directions(tagged).prefixes(languages)
         if languages or not self.tags:
             (self.directions or own).prefixes(languages or self.languages)
         return self.replace(languages=languages) if languages else self
@@ -111,6 +114,10 @@ class Vocabulary:
         tag = self._chosen(tag)
         return [] if tag is None else [self._tag_ids[tag]]
 
+    def languages_of(self, tag: str | None) -> tuple[str, ...]:
+        """(source, target) with this tag, or with the only one; none if they are unknown."""
+        return self.tag_languages.get(self._chosen(tag) or "") or self.languages
+
     def source_prefix(self, tag: str | None = None) -> list[int]:
         """What goes before a source: a published model's prompt or language, and then the tag."""
         return self._prefixes(tag)[0] + self.tag_ids(tag)
@@ -123,8 +130,8 @@ class Vocabulary:
         if self.directions is None:
             return [], []
         if tag not in self._known_prefixes:
-            languages = self.tag_languages.get(self._chosen(tag) or "") or self.languages
-            self._known_prefixes[tag] = self._ids_of(self.directions.prefixes(languages))
+            prefixes = self.directions.prefixes(self.languages_of(tag))
+            self._known_prefixes[tag] = self._ids_of(prefixes)
         return self._known_prefixes[tag]
 
     def _ids_of(self, prefixes: Prefixes) -> tuple[list[int], list[int]]:
