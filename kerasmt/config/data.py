@@ -181,6 +181,8 @@ class DataConfig(FilteringConfig):
     """Several training corpora, in place of `train`."""
     hold_out: int = Field(1000, ge=1)
     """The most pairs to hold out where there is no validation corpus."""
+    copy_share: float = Field(0.0, ge=0, le=0.5)
+    """Rewrite this share of the training pairs, so that the model learns to copy placeholders."""
     batch_tokens: int = Field(2048, ge=8, le=2**24)
     """Target slots for each update, over all devices."""
     tokenizer: TokenizerConfig = TokenizerConfig()

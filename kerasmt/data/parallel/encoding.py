@@ -12,6 +12,7 @@ import numpy as np
 
 from kerasmt.data.batching.store import Sequences, SequenceWriter
 from kerasmt.data.parallel.cleaning import blocks
+from kerasmt.data.parallel.copying import with_copying
 from kerasmt.data.parallel.filtering import watched
 from kerasmt.data.parallel.overlap import distinct
 from kerasmt.data.parallel.report import EXAMPLES, Finding
@@ -55,6 +56,7 @@ def write_store(
     tags: Sequence[str | None],
     vocabulary: Vocabulary,
     max_length: int | None,
+    copy_share: float = 0,
 ) -> None:
     """Encode the selected pairs, leaving out those with too many tokens on a side."""
     source_writer = SequenceWriter(folder / "source", len(vocabulary.source))
@@ -63,7 +65,8 @@ def write_store(
     for corpus, mask, tag in zip(split.corpora, split.masks, tags, strict=True):
         too_long = Finding()
         text = watched(blocks(corpus.chosen(mask)), "Encoding", int(mask.sum()))
-        for block, source, target in _encoded(text, vocabulary, tag):
+        rewritten = (with_copying(block, copy_share) if copy_share else block for block in text)
+        for block, source, target in _encoded(rewritten, vocabulary, tag):
             fits = np.maximum(source.lengths(), target.lengths()) <= (max_length or np.inf)
             if not fits.all():
                 over = np.flatnonzero(~fits)

@@ -205,8 +205,8 @@ def _encoded(split_key: str, split: Split, vocabulary: Vocabulary, config: DataC
     tags = [corpus.tag for corpus in config.training_corpora()]
     folder = _cached(
         "stores",
-        cache_key(split_key, vocabulary.fingerprint()),
-        lambda to: write_store(to, split, tags, vocabulary, config.max_length),
+        cache_key(split_key, vocabulary.fingerprint(), config.copy_share),
+        lambda to: write_store(to, split, tags, vocabulary, config.max_length, config.copy_share),
     )
     store = Store.load(folder, vocabulary)
     for report, too_long in zip(split.reports, store.too_long, strict=True):
