@@ -71,10 +71,12 @@ def main(data: str, *options: str) -> int:
             (folder / f"train.{language}").write_text("\n".join(lines[2:TRAINING_PAIRS]), "utf-8")
             (folder / f"valid.{language}").write_text("\n".join(lines[:2]), "utf-8")
         opening = "from kerasmt.models.folder import ModelFolder; ModelFolder.open('nllb')"
-        translating = "translate nllb --languages en de --input valid.en"
+        # Random weights never end a translation, so the shortest limit is set.
+        translating = "translate nllb --languages en de --input valid.en --raw --max-length-ratio 0"
         training = (
             "train --init-from nllb --languages en de --train train.en train.de "
-            f"--valid valid.en valid.de --name tuned --max-steps {STEPS}"
+            f"--valid valid.en valid.de --name tuned --max-steps {STEPS} "
+            "--decoding.max-length-ratio 0"
         )
         stages = {
             "import": ["-c", opening],
