@@ -1,8 +1,10 @@
 """One update: gradients slice by slice, the optimizer's step and the moving average."""
 
 import contextlib
+import ctypes
 import logging
 import math
+import platform
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -107,7 +109,9 @@ class Step:
                 rate = float(self._apply(factor, np.float32(step), len(self._reached)))
                 keep_statistics()
                 self.intact = True
-        return Outcome(counts, sums, norm, rate, compiled=len(self._shapes) > known_shapes)
+        if compiled := len(self._shapes) > known_shapes:
+            _release_freed_memory()
+        return Outcome(counts, sums, norm, rate, compiled)
 
     def last_gradients(self) -> dict[str, np.ndarray]:
         """The last update's gradients, unscaled and unclipped."""
@@ -242,6 +246,12 @@ class Step:
         self.optimizer.apply(gradients, variables)
         self.average.update(step)
         return rate
+
+
+def _release_freed_memory() -> None:
+    """The compiler frees a great deal in small pieces, which glibc would otherwise keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _check_scope(variables: Sequence[keras.Variable], strategy: tf.distribute.Strategy) -> None:
