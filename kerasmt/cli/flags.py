@@ -74,8 +74,9 @@ class _Devices(Settings):
 def parse_model_flags(kind: type[Settings], arguments: Sequence[str], verb: str) -> dict[str, Any]:
     """The same for a command that runs a MODEL. It takes `--devices`, and acts on it."""
     with warnings.catch_warnings(action="ignore"):  # Any about `kind`'s fields were given before.
-        extended: Any = create_model(kind.__name__, __base__=(_Devices, kind), __doc__=kind.__doc__)
-    given = parse_flags(extended, arguments, verb, positional=("model",))
+        bases: Any = (_Devices, kind)
+        extended = create_model(kind.__name__, __base__=bases, __doc__=kind.__doc__)
+    given = parse_flags(typing.cast(Any, extended), arguments, verb, positional=("model",))
     use_devices(given.pop("devices", ()))
     return given
 

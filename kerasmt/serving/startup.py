@@ -58,7 +58,9 @@ def _refuse_needless(models: Sequence[str], plan: Sequence[Sequence[Direction]])
 
 
 def _load(config: ServeConfig, index: int, direction: Direction) -> Translator:
-    text_options = config.text_options() | ({"glossary": None, "memory": ()} if index else {})
+    text_options = config.text_options()
+    if index:
+        text_options |= {"glossary": None, "memory": ()}
     choice = config.model[index], config.checkpoint, config.average
     translator = Translator.load(
         *choice,

@@ -22,7 +22,8 @@ _MOST_WORDS, _STAND_INS = 3, 6
 def with_copying(block: Sequence[Pair], share: float) -> list[Pair]:
     """The pairs, with stand-ins in about `share` of them. The same block gives the same."""
     generator = random.Random(block[0].source)
-    sources, targets = (_pairs_by_word([pair[side] for pair in block]) for side in (0, 1))
+    sources = _pairs_by_word([pair.source for pair in block])
+    targets = _pairs_by_word([pair.target for pair in block])
 
     def dice(source: str, target: str) -> float:
         one, other = sources[source], targets[target]
