@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from kerasmt.cli.process import fill_closed_streams, keep_freed_memory, quieten_tensorflow
+from kerasmt.cli import process
 from kerasmt.errors import Interrupted, TrainingError, UserError, without_logins
 from kerasmt.reporting.console.terminal import show_messages
 
@@ -19,9 +19,10 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 def run_command(main: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> NoReturn:
     """Call a command's `main`, and exit with the status that its outcome calls for."""
-    fill_closed_streams()
-    keep_freed_memory()
-    quieten_tensorflow()
+    process.fill_closed_streams()
+    process.keep_freed_memory()
+    process.compile_quickly()
+    process.quieten_tensorflow()
     show_messages()
     signal.signal(signal.SIGTERM, _interrupt)
     sys.argv = list(map(without_logins, sys.argv))  # Trackers record the command line.

@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import gc
 import logging
 import os
 import platform
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,6 +15,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from kerasmt.distributed.cluster import find_cluster
+from kerasmt.distributed.processor import xla_flags
 from kerasmt.errors import TrainingError, UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -44,6 +47,15 @@ def keep_freed_memory() -> None:
     mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_ARENA_MAX, 1)
+
+
+def compile_quickly() -> None:
+    """Tune XLA for the CPU, unless there may be a GPU or the user has set `XLA_FLAGS`."""
+    may_use_gpu = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    if not may_use_gpu:
+        os.environ.setdefault("XLA_FLAGS", xla_flags())
+    # Importing and tracing make millions of lasting objects, which Python would scan repeatedly.
+    gc.set_threshold(100_000, 50, 100)
 
 
 def quieten_tensorflow() -> None:

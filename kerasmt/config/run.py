@@ -1,5 +1,6 @@
 """All the settings of a run."""
 
+from argparse import SUPPRESS
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -87,6 +88,10 @@ class RunConfig(Settings):
     """GPU numbers, or cpu. By default every visible GPU, or else the CPU."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """The type to compute in. auto is the fastest that the device supports."""
+    cpu_precision: Literal["float32", "bfloat16"] = Field(
+        "float32", json_schema_extra={"help": SUPPRESS}
+    )
+    """What auto means on a CPU. A run keeps what was fastest where it began."""
 
     @field_validator("log_dir", "checkpoint_dir")
     @classmethod

@@ -25,7 +25,7 @@ def set_up_devices(config: TrainConfig) -> tuple[tf.distribute.Strategy, str]:
     devices = claim_devices(config.devices)
     if devices[0].kind == "CPU" and not config.devices and (advice := hardware.unused_gpu_advice()):
         logger.warning("%s", advice)
-    precision = hardware.choose_precision(config.precision, devices)
+    precision = hardware.choose_precision(config.precision, devices, config.cpu_precision)
     strategy = _strategy(cluster, tuple(devices))
     if cluster is None or cluster.rank == 0:
         workers = cluster.size if cluster else 1

@@ -61,13 +61,13 @@ def _device(name: str, gpus: Sequence[Device]) -> Device:
     )
 
 
-def choose_precision(wanted: str, devices: Sequence[Device]) -> str:
-    """`auto` is the best type that every device has tensor cores for."""
+def choose_precision(wanted: str, devices: Sequence[Device], on_cpu: str = "float32") -> str:
+    """`auto` is the best type that every GPU has tensor cores for, or else `on_cpu`."""
     oldest = min(devices, key=lambda device: device.capability)
     fast = [name for name, needed in _TENSOR_CORES.items() if oldest.capability >= needed]
     best = [*fast, "float32"][0]
     if wanted == "auto":
-        return best
+        return best if oldest.kind == "GPU" else on_cpu
     if oldest.kind == "GPU" and wanted not in (*fast, "float32"):
         logger.warning("%s has no tensor cores for %s. Use %s.", oldest.name, wanted, best)
     return wanted

@@ -38,7 +38,7 @@ _MAY_CHANGE = (
     *("valid_every", "log_every", "save_every", "save_minutes", "save_each_epoch"),
     *("validate_first", "save_at_validation", "lm.prompt"),
     *("keep_last", "keep_best", "report.", "validation.metrics", "decoding.batch_size"),
-    *("devices", "micro_batch_tokens", "jit_compile", "precision"),
+    *("devices", "micro_batch_tokens", "jit_compile", "precision", "cpu_precision"),
     "optimizer.learning_rate.config.total_steps",  # A user's own schedule follows the limit too.
 )
 # Settings whose default is not what a release without them did. A run keeps its own value of these.
@@ -47,6 +47,7 @@ _BEFORE_THEY_EXISTED = {
     "clean.short_copies": 0,
     "reader_version": 1,
     "new_vocabulary": False,
+    "cpu_precision": "float32",
 }
 
 

@@ -11,6 +11,8 @@ from kerasmt.config.run import LIMITS, TrainConfig, plain_values
 from kerasmt.config.tasks import TASKS
 from kerasmt.config.yaml_files import anchored, read_settings
 from kerasmt.data.files import COMPRESSION_SUFFIXES
+from kerasmt.distributed.cluster import find_cluster
+from kerasmt.distributed.processor import fastest_precision
 from kerasmt.errors import UserError
 from kerasmt.models.loading import check_class_given
 from kerasmt.runs.directory import RunDirectory
@@ -36,11 +38,18 @@ def resolve_config(
     return validate(
         TrainConfig,
         merge(
+            {"cpu_precision": _cpu_precision(config)},
             warm_start_defaults(config, given, stored) if config.init_from else {},
             lasting_settings(stored.config) if stored else {},
             given,
         ),
     )
+
+
+def _cpu_precision(config: TrainConfig) -> str:
+    """Only a compiled step gains from bfloat16. The hosts of a cluster may have different CPUs."""
+    is_compiled = config.jit_compile and "loss" not in TASKS[config.task].unused
+    return fastest_precision() if is_compiled and not find_cluster() else "float32"
 
 
 def _read(file: Path, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from kerasmt.config.base import suggest
 from kerasmt.config.training import OptimizerConfig
 from kerasmt.errors import UserError
 from kerasmt.training.adafactor import CompactAdafactor
+from kerasmt.training.muon import BatchedMuon
 
 _NOT_ALGORITHMS = ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
 
@@ -43,6 +44,7 @@ def build_optimizer(
             "adam_weight_decay": config.weight_decay * config.adam_rate_ratio,
             "rms_rate": None,
         }
+        kind = kind if config.options else BatchedMuon
     try:
         optimizer = kind(learning_rate=schedule, **(arguments | config.options))
     except (TypeError, ValueError) as error:
