@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
+from kerasmt.api.engines import engine_for
 from kerasmt.api.translator import Translator
 from kerasmt.cli.command import run_command
 from kerasmt.cli.file_options import FileOptions, input_document, print_document, stdout_to
@@ -16,14 +17,14 @@ from kerasmt.cli.flagged import flag_report
 from kerasmt.cli.flags import parse_model_flags
 from kerasmt.cli.streams import BATCHES_AT_ONCE, as_available, input_lines, json_line, print_groups
 from kerasmt.config.base import validate
-from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, ModelChoice, TextConfig
+from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, EngineChoice, ModelChoice, TextConfig
 from kerasmt.errors import UserError
 from kerasmt.text.raw import Translation
 
 logger = logging.getLogger("kerasmt")
 
 
-class TranslateConfig(DecodingConfig, TextConfig, FileOptions, ModelChoice):
+class TranslateConfig(DecodingConfig, TextConfig, FileOptions, EngineChoice, ModelChoice):
     """Translate lines, or a PO, XLIFF or HTML file. Decoding options default to the model's own."""
 
     n_best: int | None = Field(None, ge=1, le=MAX_BEAM)
@@ -61,6 +62,8 @@ def _load(config: TranslateConfig) -> Translator:
         model_class=config.model_class,
         languages=config.languages,
         tag=config.tag,
+        engine=engine_for(config.engine, config.sample),
+        quantization=config.quantization,
         **config.text_options(),
     )
 

@@ -1,13 +1,15 @@
-"""Measure a model on a test set, or compare two."""
+"""Measure a model on a test set, or compare several systems."""
 
 import importlib.util
 import logging
+import statistics
 import unicodedata
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kerasmt.api.evaluator import TOKEN_METRICS, Evaluator
+from kerasmt.api.evaluator import TOKEN_METRICS, Evaluator, read_hypotheses, weights_of
 from kerasmt.config.base import flag, validate
 from kerasmt.config.data import ReadingConfig
 from kerasmt.config.decoding import WeightsChoice
@@ -20,35 +22,40 @@ from kerasmt.metrics.text_metrics import METRICS, check_metrics
 from kerasmt.models.folder import ModelFolder
 from kerasmt.reporting.figures import finite_or_none
 
+Paths = str | Path | Sequence[str | Path]
+
 SIGNIFICANCE_LEVEL = 0.05
 # Resamples of very few sentences hardly vary, so that any difference looks significant.
 _FEWEST_TO_COMPARE = 30
+_METRICS_OF_A_TABLE = ("bleu", "chrf", "ter")
 
 logger = logging.getLogger("kerasmt")
 
 
-def evaluate_model(
-    model: str | Path, test: str | Path | Sequence[str | Path], **options: Any
-) -> dict[str, Any]:
+def evaluate_model(model: Paths, test: Paths, **options: Any) -> dict[str, Any]:
     """Score a run or a CTranslate2 export, and return what `kerasmt evaluate --json` prints.
 
     Args:
-        model: such as "checkpoints/RUN".
+        model: such as "checkpoints/RUN", or a list of models to compare with the first.
         test: the files of a corpus, as for training.
         **options: the command's, such as `metrics=["bleu"]`, `beam=1` or `baseline=OTHER_MODEL`.
     """
-    options = {name: str(one) if isinstance(one, Path) else one for name, one in options.items()}
-    config = validate(EvaluationConfig, {"model": str(model), "test": test, **options})
-    folder = ModelFolder.open(config.model, config.checkpoint, config.average)
-    kind = TASKS[folder.config.task]
-    measure = _measure_translations if kind.translates else _measure_task
-    figures = measure(folder, config)
-    return finite_or_none(figures | _weights_of(folder) | {"test": config.test})
+    given = {name: _as_text(one) for name, one in (options | {"model": model}).items()}
+    config = validate(EvaluationConfig, {"test": test, **given})
+    only = ("translation",) if config.is_table or config.ensemble else ()
+    choice = config.checkpoint, config.average
+    folders = [ModelFolder.open(one, *choice, *only) for one in config.model]
+    if folders and not TASKS[folders[0].config.task].translates:
+        figures = _measure_task(folders[0], config) | weights_of(folders[0])
+    else:
+        figures = _measure_translations(folders, config)
+    return finite_or_none(figures | {"test": config.test})
 
 
-def _weights_of(folder: ModelFolder) -> dict[str, Any]:
-    checkpoint = "export" if folder.export_format else folder.choice.checkpoint
-    return {"model": folder.choice.model, "checkpoint": checkpoint, "steps": folder.steps}
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_as_text, value)]
+    return str(value) if isinstance(value, PathLike) else value
 
 
 def _reading(config: EvaluationConfig) -> ReadingConfig:
@@ -65,35 +72,48 @@ def _measure_task(folder: ModelFolder, config: EvaluationConfig) -> dict[str, An
     return TASK_CLASSES[task].evaluate(folder, config.test, _reading(config)) | {"task": task}
 
 
-def _measure_translations(folder: ModelFolder, config: EvaluationConfig) -> dict[str, Any]:
+def _measure_translations(folders: list[ModelFolder], config: EvaluationConfig) -> dict[str, Any]:
     # All that can be refused is, before TensorFlow starts.
-    folders = [folder, *_baseline(config)]
-    languages = _direction(folders, config)
-    evaluators = [Evaluator(one, config, languages) for one in folders]
+    baseline = _baseline(config)
+    members = [[one] for one in baseline] + (
+        [folders] if config.ensemble else [[f] for f in folders]
+    )
+    languages = _direction(folders + baseline, config)
+    evaluators = [Evaluator(own, config, languages) for own in members]
     metrics = _choose_metrics(config, evaluators)
-    pairs = _read_test_set(config, evaluators[0].languages)
-    if config.baseline is not None and len(pairs) < _FEWEST_TO_COMPARE:
+    models = evaluators[len(baseline) :] or evaluators
+    pairs = _read_test_set(config, models[0].languages if models else ())
+    given = [read_hypotheses(file, pairs, config) for file in config.hypotheses]
+    if len(evaluators + given) > 1 and len(pairs) < _FEWEST_TO_COMPARE:
         logger.warning("%d test sentences are too few to trust the p-values.", len(pairs))
 
+    measured = [evaluator.measure(pairs, metrics) for evaluator in evaluators] + given
     text_metrics = [name for name in metrics if name in METRICS]
-    measured = [evaluator.measure(pairs, metrics) for evaluator in evaluators]
-    estimates: list[dict[str, Estimate]] = [{} for _ in evaluators]
+    estimates: list[dict[str, Estimate]] = [{} for _ in measured]
     if text_metrics:
-        references = [pair.target for pair in pairs]
-        _warn_of_unfair_references(references, measured[0].outputs, config, text_metrics)
-        # The baseline goes first, as in sacreBLEU.
-        outputs = [one.outputs for one in reversed(measured)]
-        estimates = estimate(outputs, references, text_metrics, config.tokenize)[::-1]
+        references, outputs = [pair.target for pair in pairs], [one.outputs for one in measured]
+        _warn_of_unfair_references(references, outputs[-1], config, text_metrics)
+        estimates = estimate(outputs, references, text_metrics, config.tokenize)
+    systems = [
+        one.figures | _text_figures(found) for one, found in zip(measured, estimates, strict=True)
+    ]
+    if config.is_table:
+        means = _means(systems[len(baseline) :], config.seeds) if config.seeds else []
+        return {"systems": systems, "means": means, "sentences": len(pairs)}
+    return systems[-1] | {"sentences": len(pairs)} | ({"baseline": systems[0]} if baseline else {})
 
-    result, *others = (
-        one.figures
-        | _text_figures(found)
-        | evaluator.describe(pairs)
-        | _weights_of(evaluator.folder)
-        for evaluator, one, found in zip(evaluators, measured, estimates, strict=True)
-    )
-    result |= {"sentences": len(pairs)}
-    return result | _comparison(estimates[0], others[0]) if others else result
+
+def _means(systems: Sequence[dict[str, Any]], seeds: int) -> list[dict[str, Any]]:
+    """Each group's mean and sample standard deviation on the text metrics."""
+    groups = [systems[start : start + seeds] for start in range(0, len(systems), seeds)]
+    return [
+        {"models": [system["model"] for system in group]}
+        | {
+            kind: {name: of([one[name] for one in group]) for name in group[0]["intervals"]}
+            for kind, of in (("mean", statistics.mean), ("deviation", statistics.stdev))
+        }
+        for group in groups
+    ]
 
 
 def _baseline(config: EvaluationConfig) -> list[ModelFolder]:
@@ -117,21 +137,23 @@ def _direction(folders: Sequence[ModelFolder], config: EvaluationConfig) -> Sequ
 
 
 def _choose_metrics(config: EvaluationConfig, evaluators: Sequence[Evaluator]) -> list[str]:
-    metrics = list(config.metrics or (*TOKEN_METRICS, *METRICS))
-    if not config.metrics and importlib.util.find_spec("rouge_score") is None:
+    usual = _METRICS_OF_A_TABLE if config.is_table else (*TOKEN_METRICS, *METRICS)
+    metrics = list(config.metrics or usual)
+    if not config.metrics and "rouge" in usual and importlib.util.find_spec("rouge_score") is None:
         logger.info('ROUGE is left out. For it, run in a checkout: pip install ".[rouge]"')
         metrics.remove("rouge")
     text_metrics = [name for name in metrics if name not in TOKEN_METRICS]
     check_metrics(text_metrics, config.tokenize)
     asked_of_tokens = [name for name in config.metrics if name in TOKEN_METRICS]
     for evaluator in evaluators:
-        if asked_of_tokens and evaluator.folder.export_format:
+        if asked_of_tokens and not evaluator.has_token_metrics:
             raise UserError(
-                f"{evaluator.folder.choice.model} is an export, which has only the text metrics. "
+                f"{evaluator.name} is an export or an ensemble, which has only the text metrics. "
                 f"For {asked_of_tokens[0]}, give the run's folder."
             )
-    if config.baseline is not None and not text_metrics:
-        raise UserError("--baseline compares translations. Add a text metric, such as bleu.")
+    if (config.baseline is not None or config.is_table) and not text_metrics:
+        kind = "A table" if config.is_table else "--baseline"
+        raise UserError(f"{kind} compares translations. Add a text metric, such as bleu.")
     return metrics
 
 
@@ -181,16 +203,11 @@ def _all_composed(lines: Sequence[str]) -> bool:
 
 
 def _text_figures(estimates: dict[str, Estimate]) -> dict[str, Any]:
-    return {name: one.score for name, one in estimates.items()} | {
+    """All systems but the first also have their paired tests against it."""
+    figures = {name: one.score for name, one in estimates.items()} | {
         "intervals": {name: list(one.interval) for name, one in estimates.items()},
         "signatures": {name: one.signature for name, one in estimates.items()},
     }
-
-
-def _comparison(estimates: dict[str, Estimate], baseline: dict[str, Any]) -> dict[str, Any]:
     p_values = {name: one.p_value for name, one in estimates.items() if one.p_value is not None}
-    return {
-        "baseline": baseline,
-        "p_values": p_values,
-        "significant": {name: value < SIGNIFICANCE_LEVEL for name, value in p_values.items()},
-    }
+    significant = {name: value < SIGNIFICANCE_LEVEL for name, value in p_values.items()}
+    return figures | ({"p_values": p_values, "significant": significant} if p_values else {})

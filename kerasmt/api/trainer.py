@@ -100,7 +100,9 @@ class Trainer:
         with self._replicas.watching_peers():
             with self._replicas.scope():
                 self._objective.build(model, self._train_stream.example)
-            self._step = Step(model, self.optimizer, self._objective, self.config, self._replicas)
+            self._step = (context and context.step) or Step(
+                model, self.optimizer, self._objective, self.config, self._replicas
+            )
         settings = self.config.model_dump(mode="json")
         settings |= {"accumulate": accumulate, "optimizer": describe_optimizer(self.optimizer)}
         self._context = context or context_for(model, train_loader, checkpoint_dir, settings)
@@ -122,10 +124,12 @@ class Trainer:
         **settings: Any,
     ) -> Self:
         """The trainer that `kerasmt train` would make from a YAML file and the settings on top."""
-        resolved = resolve_config(config, settings)
+        started, resolved = time.monotonic(), resolve_config(config, settings)
+        if resolved.monolingual:
+            raise UserError("`monolingual` makes two runs, and a Trainer one. Use `kerasmt train`.")
         if resolved.report.console:
             show_messages()
-        with build_run(resolved) as parts:
+        with build_run(resolved, started) as parts:
             return cls(**parts, callbacks=callbacks)
 
     @classmethod

@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from kerasmt.config.decoding import MAX_BEAM, DecodingConfig
+from kerasmt.api.engines import load_engine
+from kerasmt.config.base import validate
+from kerasmt.config.decoding import MAX_BEAM, DecodingConfig, EngineChoice, EngineName, Quantization
 from kerasmt.data.tokenization.vocabulary import Vocabulary
-from kerasmt.decoding.ctranslate2_engine import CTranslate2Engine
 from kerasmt.errors import UserError
 from kerasmt.models.folder import ModelFolder
-from kerasmt.models.loading import ModelClass, load_transformer
+from kerasmt.models.loading import ModelClass
 from kerasmt.text.flags import FlagSummary
 from kerasmt.text.options import TextOptions
 from kerasmt.text.pipeline import translate
@@ -39,42 +41,41 @@ class Translator:
     @classmethod
     def load(
         cls,
-        model: str | Path,
+        model: str | Path | Sequence[str | Path],
         checkpoint: str | int = "best",
         average: int = 1,
         *,
         model_class: ModelClass = None,
         languages: Sequence[str] | None = None,
+        engine: EngineName = "tensorflow",
+        quantization: Quantization = "float32",
         **text_options: Any,
     ) -> Self:
         """Load a run, a CTranslate2 export or a published model, from a folder or a URL.
 
         Args:
-            model: such as "checkpoints/RUN" or "hf://google-t5/t5-small".
+            model: such as "checkpoints/RUN" or "hf://google-t5/t5-small". A list of models that
+                share a vocabulary is an ensemble, with the first one's decoding defaults.
             checkpoint: "best", "latest" or a step.
             average: average the weights of this many of the best or latest checkpoints.
             model_class: the subclass of `Transformer` that it was trained as, if any.
             languages: (source, target), or () for the model's own. With None, a model of several
                 directions loads too, for `towards` to give it one.
+            engine: "ctranslate2" converts the model into the cache, and cannot sample. "auto" takes
+                that where it can, as the commands do. An export always runs on CTranslate2.
+            quantization: "int8" or "float32", for that conversion.
             **text_options: those of `using`, such as `glossary="terms.tsv"`.
         """
-        folder = ModelFolder.open(model, checkpoint, average, "translation")
-        if folder.export_format not in (None, "ctranslate2"):
-            raise UserError(
-                f"{model} is a {folder.export_format} export, which its example.py runs. "
-                "Here, give a run's folder or a ctranslate2 export."
-            )
-        vocabulary = (
-            folder.vocabulary if languages is None else folder.vocabulary.towards(languages)
-        )
+        choice = validate(EngineChoice, {"engine": engine, "quantization": quantization})
+        if not (models := [model] if isinstance(model, str | PathLike) else list(model)):
+            raise UserError("An ensemble needs at least one model.")
+        folders = [ModelFolder.open(one, checkpoint, average, "translation") for one in models]
+        own = folders[0].vocabulary
+        vocabulary = own if languages is None else own.towards(languages)
         # A wrong glossary is refused before the model loads.
         text = TextOptions().changed(vocabulary, **text_options)
-        if folder.export_format is None:
-            transformer, _ = load_transformer(folder, model_class)
-            loaded = cls.from_model(transformer, vocabulary, folder.config.decoding)
-        else:
-            engine = CTranslate2Engine(folder.path, vocabulary)
-            loaded = cls(RawTranslator(engine, vocabulary), folder.config.decoding)
+        raw = RawTranslator(load_engine(folders, choice, model_class), vocabulary)
+        loaded = cls(raw, folders[0].config.decoding)
         loaded._text = text
         return loaded
 

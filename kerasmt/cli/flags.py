@@ -5,6 +5,7 @@ file and validated once, so a wrong flag and a wrong key in a file get the same 
 """
 
 import argparse
+import os
 import typing
 import warnings
 from collections.abc import Sequence
@@ -77,6 +78,10 @@ def parse_model_flags(kind: type[Settings], arguments: Sequence[str], verb: str)
         bases: Any = (_Devices, kind)
         extended = create_model(kind.__name__, __base__=bases, __doc__=kind.__doc__)
     given = parse_flags(typing.cast(Any, extended), arguments, verb, positional=("model",))
+    models = given.get("model", ())
+    if isinstance(models, list) and (files := list(filter(os.path.isfile, models[1:]))):
+        unused = [flag(name) for name in kind.model_fields if name not in given]
+        raise UserError(_stray(files[0], unused, f"kerasmt {verb}"))
     use_devices(given.pop("devices", ()))
     return given
 

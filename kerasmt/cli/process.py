@@ -7,7 +7,6 @@ import logging
 import os
 import platform
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from kerasmt.distributed.cluster import find_cluster
+from kerasmt.distributed.hardware import listed_gpus
 from kerasmt.distributed.processor import xla_flags
 from kerasmt.errors import TrainingError, UserError
 
@@ -50,9 +50,8 @@ def keep_freed_memory() -> None:
 
 
 def compile_quickly() -> None:
-    """Tune XLA for the CPU, unless there may be a GPU or the user has set `XLA_FLAGS`."""
-    may_use_gpu = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
-    if not may_use_gpu:
+    """Tune XLA for the CPU, unless there is a GPU or the user has set `XLA_FLAGS`."""
+    if not listed_gpus():
         os.environ.setdefault("XLA_FLAGS", xla_flags())
     # Importing and tracing make millions of lasting objects, which Python would scan repeatedly.
     gc.set_threshold(100_000, 50, 100)

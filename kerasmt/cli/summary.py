@@ -34,8 +34,6 @@ class Summary(Callback):
         self._config, self._folder = config, RunDirectory.of(config).folder
         self._total_steps = 0
         self._step_times: list[float] = []
-        if config.is_demo:
-            logger.info("No corpus was given, so this is the demo: synthetic English and German.")
 
     def on_start(self, event: StartEvent) -> None:
         config, self._total_steps = self._config, event.total_steps or 0

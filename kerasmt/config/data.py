@@ -1,7 +1,7 @@
 """Settings for reading, cleaning, tokenizing and batching corpora."""
 
 from argparse import SUPPRESS
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -10,6 +10,9 @@ from kerasmt.config.logins import set_login_aside
 
 # The special ids, a piece for each byte, and room for an alphabet.
 _SMALLEST_VOCABULARY = 300
+
+REVERSE, BACK_TRANSLATED = "reverse", "back-translated"
+"""The tags of swapped pairs, and of pairs whose source a model wrote, which never validate."""
 
 
 def _listed(value: Any) -> Any:
@@ -51,6 +54,10 @@ File = Annotated[str, AfterValidator(set_login_aside)]
 Files = Annotated[tuple[File, ...], BeforeValidator(_paths_as_text), AfterValidator(_at_most_two)]
 Sides = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_two_sides)]
 Encoding = Annotated[str, AfterValidator(_text_encoding)]
+
+
+def reverse_tag(tag: str | None) -> str:
+    return f"{REVERSE}-{tag}" if tag else REVERSE
 
 
 class LayoutConfig(Settings):
@@ -159,6 +166,8 @@ class TokenizerConfig(Settings):
     """Learn one tokenizer for both sides, rather than one for each."""
     files: Files = Field((), json_schema_extra={"metavar": "FILE"})
     """Your own SentencePiece model, or one for each side. Nothing is learned then."""
+    dropout: float = Field(0.0, ge=0, le=0.5)
+    """In training, split each piece in two with this probability, anew in each epoch."""
 
     @model_validator(mode="after")
     def _room_for_bytes(self) -> Self:
@@ -170,6 +179,14 @@ class TokenizerConfig(Settings):
         return self
 
 
+class Part(NamedTuple):
+    """One corpus in one direction."""
+
+    corpus: int
+    tag: str | None
+    is_swapped: bool
+
+
 class DataConfig(FilteringConfig):
     """What to train on. These are top-level settings of a run."""
 
@@ -179,6 +196,12 @@ class DataConfig(FilteringConfig):
     """The validation corpus. Without it, a sample is held out."""
     corpora: tuple[CorpusConfig, ...] = ()
     """Several training corpora, in place of `train`."""
+    direction: Literal["forward", "both", "reverse"] = "forward"
+    """Which way to learn the pairs. A model of both ways translates back with --tag reverse."""
+    monolingual: Annotated[Files, Field(max_length=1)] = Field(
+        (), json_schema_extra={"metavar": "FILE", "nargs": 1}
+    )
+    """Target-language text, one sentence on each line, to back-translate and train on as well."""
     hold_out: int = Field(1000, ge=1)
     """The most pairs to hold out where there is no validation corpus."""
     copy_share: float = Field(0.0, ge=0, le=0.5)
@@ -196,6 +219,13 @@ class DataConfig(FilteringConfig):
     def training_corpora(self) -> tuple[CorpusConfig, ...]:
         """The corpora to train on, however they were given."""
         return (CorpusConfig(files=self.train),) if self.train else self.corpora
+
+    def parts(self) -> list[Part]:
+        """What an epoch is made of. The direction that validates comes first."""
+        tags = [corpus.tag for corpus in self.training_corpora()]
+        forward = [Part(at, tag, False) for at, tag in enumerate(tags)]
+        reverse = [Part(at, reverse_tag(tag), True) for at, tag in enumerate(tags)]
+        return {"forward": forward, "both": forward + reverse, "reverse": reverse}[self.direction]
 
     def without_paths(self) -> dict[str, Any]:
         """The values, as plain data, apart from where files lie."""

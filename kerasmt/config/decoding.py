@@ -1,9 +1,9 @@
 """The settings of translation, and of a language model's continuation."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from kerasmt.config.base import Settings, validate
 from kerasmt.config.data import File, Files, Sides
@@ -105,23 +105,44 @@ ModelClass = Annotated[
 """A subclass of `Transformer`, or its name, which is how it is stored."""
 
 
-class WeightsChoice(Settings):
-    """Which weights a command uses."""
+Models = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+EngineName = Literal["auto", "tensorflow", "ctranslate2"]
+Quantization = Literal["float32", "int8"]
 
-    model: str
-    """A run's folder, such as checkpoints/RUN. It may be a URL."""
+
+class EngineChoice(Settings):
+    """What runs a translation model."""
+
+    engine: EngineName = "auto"
+    """auto is CTranslate2 where that is installed and can do the job on a machine with no GPU."""
+    quantization: Quantization = "float32"
+    """With CTranslate2, int8 is faster and smaller, and changes some translations."""
+
+
+class CheckpointChoice(Settings):
+    """Which of a run's weights a command uses."""
+
     checkpoint: Checkpoint = Field("best", json_schema_extra={"metavar": "best|latest|STEP"})
     """Which of the run's checkpoints."""
     average: int = Field(1, ge=1)
     """Average the weights of this many: the best ones, or the last ones up to --checkpoint."""
 
 
-class ModelChoice(WeightsChoice):
-    """A translation model's weights, and the tag that a command gives them."""
+class WeightsChoice(CheckpointChoice):
+    """One model's weights."""
 
     model: str
+    """A run's folder, such as checkpoints/RUN. It may be a URL."""
+
+
+class ModelChoice(CheckpointChoice):
+    """A translation model's weights, and the tag that a command gives them."""
+
+    model: Models
     """A run's folder, such as checkpoints/RUN, or a CTranslate2 export, which may be URLs; or a
-    published model: hf://OWNER/NAME, or its folder."""
+    published model: hf://OWNER/NAME, or its folder. Several with one vocabulary are an ensemble."""
     languages: Sides = Field((), json_schema_extra={"nargs": 2, "metavar": "LANGUAGE"})
     """The source's and the target's, for a model that translates in several directions."""
     model_class: ModelClass = None

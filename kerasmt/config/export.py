@@ -5,10 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, create_model, model_validator
 
 from kerasmt.config.base import Settings
-from kerasmt.config.decoding import DecodingConfig, ModelChoice
+from kerasmt.config.decoding import DecodingConfig, ModelChoice, Quantization
 
 Format = Literal["ctranslate2", "savedmodel", "keras", "transformers"]
-Quantization = Literal["float32", "int8"]
 
 SEARCH_OPTIONS = (
     "beam",

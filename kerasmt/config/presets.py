@@ -79,6 +79,14 @@ PRESETS = {
     ),
 }
 
+PRESETS["auto"] = PRESETS["tiny"]  # What it chooses for a corpus is laid over this.
+
+
+def preset_of_width(width: int) -> str:
+    """The named preset whose recipe suits a model that preset auto has sized."""
+    return "small" if width >= PRESETS["small"].settings["model"]["width"] else "tiny"
+
+
 DEMO = Preset(
     _model(2, 64, 2, 128, 0.0)
     | {

@@ -1,5 +1,6 @@
 """All the settings of a run."""
 
+import re
 from argparse import SUPPRESS
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
@@ -15,6 +16,14 @@ from kerasmt.config.tasks import TASKS, LanguageModelConfig, QualityConfig, Task
 from kerasmt.config.training import OptimizerConfig, ScheduleConfig, TrainerConfig
 
 LIMITS = ("max_steps", "max_epochs")
+LENGTHS = (*LIMITS, "time_budget")
+"""The ways to say how long a run is."""
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_DURATION_PART = r"(\d{1,6}(?:\.\d+)?) ?(d|h|m|s)(?:ays?|ours?|rs?|in(?:ute)?s?|ec(?:ond)?s?)? ?"
+_PRESET_HELP = (
+    "The model's size, with a recipe and a budget. Other settings override it. A new translation "
+    "run has auto, which fits them to the corpus and the devices, and the other tasks have tiny."
+)
 TextMetric = Literal["bleu", "chrf", "chrf++", "ter", "rouge"]
 Location = Annotated[
     File, BeforeValidator(lambda value: str(value) if hasattr(value, "__fspath__") else value)
@@ -64,8 +73,11 @@ class RunConfig(Settings):
     """The run's name. By default it comes from the --config file or the corpus."""
     task: TaskName = "translation"
     """What to train. The other tasks have some defaults of their own."""
-    preset: Literal["micro", "tiny", "small", "base", "big"] = "tiny"
-    """The model's size, with a recipe and a budget. Other settings override it."""
+    preset: Literal["auto", "micro", "tiny", "small", "base", "big"] = Field(
+        "tiny", json_schema_extra={"help": _PRESET_HELP}
+    )
+    time_budget: str | None = Field(None, json_schema_extra={"metavar": "TIME"})
+    """Plan the run to finish about this long after its launch, such as 20m or 1h30m."""
     log_dir: Location = Field("logs", json_schema_extra={"metavar": "DIR"})
     """Logs go to DIR/RUN."""
     checkpoint_dir: Location = Field("checkpoints", json_schema_extra={"metavar": "DIR"})
@@ -92,6 +104,20 @@ class RunConfig(Settings):
         "float32", json_schema_extra={"help": SUPPRESS}
     )
     """What auto means on a CPU. A run keeps what was fastest where it began."""
+
+    @property
+    def budget_seconds(self) -> float:
+        """The time budget, or 0 without one."""
+        parts = re.findall(_DURATION_PART, self.time_budget or "")
+        return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+    @field_validator("time_budget")
+    @classmethod
+    def _is_a_duration(cls, text: str | None) -> str | None:
+        text = text and text.strip().lower()
+        if text is not None and not re.fullmatch(f"(?=.*[1-9])(?:{_DURATION_PART})+", text):
+            raise ValueError(f"{text!r} is no length of time. Give its unit, as in 90s, 20m or 2h.")
+        return text
 
     @field_validator("log_dir", "checkpoint_dir")
     @classmethod
@@ -169,8 +195,9 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
             )
         if self.loss.consistency and not self.model.dropout:
             raise ValueError("--loss.consistency compares two dropouts. Set --model.dropout.")
-        if self.valid and self.is_demo:
-            raise ValueError("--valid needs a training corpus: add --train.")
+        for name in ("valid", "monolingual"):
+            if getattr(self, name) and self.is_demo:
+                raise ValueError(f"{flag(name)} needs a training corpus: add --train.")
         return self
 
     @model_validator(mode="after")
@@ -179,6 +206,8 @@ class TrainConfig(TrainerConfig, DataConfig, RunConfig):
             if getattr(self, name) != type(self).model_fields[name].default:
                 shown = flag(name) + ".*" * isinstance(getattr(self, name), Settings)
                 raise ValueError(f"{shown} means nothing for --task {self.task}. Leave it out.")
+        if self.tokenizer.dropout and not TASKS[self.task].translates:
+            raise ValueError("--tokenizer.dropout is for translation only. Leave it out.")
         if self.is_demo and not TASKS[self.task].translates:
             raise ValueError(f"--task {self.task} has no demo. Give its data with --train.")
         return self
@@ -198,7 +227,7 @@ def _over_preset(given: dict[str, Any]) -> dict[str, Any]:
     task = TASKS.get(str(given.get("task")), TASKS["translation"])
     suitable = {name: one for name, one in preset.settings.items() if name not in task.unused}
     values = merge(suitable, task.settings, given)
-    if all(values.get(limit) is None for limit in LIMITS):
+    if all(values.get(limit) is None for limit in LENGTHS):
         values |= task.budget or preset.budget
     optimizer = values.get("optimizer", {})
     if isinstance(optimizer, Mapping) and optimizer.get("learning_rate") is None:

@@ -6,7 +6,13 @@ from pydantic import Field
 
 from kerasmt.config.base import Settings
 from kerasmt.config.data import Sides
-from kerasmt.config.decoding import Checkpoint, DecodingConfig, ModelClass, TextConfig
+from kerasmt.config.decoding import (
+    CheckpointChoice,
+    DecodingConfig,
+    EngineChoice,
+    ModelClass,
+    TextConfig,
+)
 
 KEY_VARIABLE = "KERASMT_API_KEY"
 
@@ -28,7 +34,7 @@ class ServerConfig(Settings):
     """The same for longer requests, which have a queue of their own."""
 
 
-class ServeConfig(DecodingConfig, TextConfig, ServerConfig):
+class ServeConfig(DecodingConfig, TextConfig, EngineChoice, CheckpointChoice, ServerConfig):
     """Serve LibreTranslate's HTTP API, and a page. KERASMT_API_KEY, if set, is the key it asks for.
 
     --languages, --tag, --glossary and --memory are for the first MODEL, and the rest for all.
@@ -40,10 +46,6 @@ class ServeConfig(DecodingConfig, TextConfig, ServerConfig):
     """The one pair to serve, for a model that has several or does not name its own."""
     tag: str | None = None
     """The one tag to serve, for a model that was trained with tags."""
-    checkpoint: Checkpoint = Field("best", json_schema_extra={"metavar": "best|latest|STEP"})
-    """Which of a run's checkpoints."""
-    average: int = Field(1, ge=1)
-    """Average the weights of this many: the best ones, or the last ones up to --checkpoint."""
     model_class: ModelClass = None
     """Your subclass of Transformer, for models that were trained as one."""
 

@@ -12,7 +12,7 @@ from kerasmt.errors import UserError
 
 _PATH_SETTINGS = {
     *("train", "valid", "exclude", "corpora.files", "corpora.valid", "tokenizer.files"),
-    *("log_dir", "checkpoint_dir", "mirror", "init_from"),
+    *("log_dir", "checkpoint_dir", "mirror", "init_from", "monolingual"),
 }
 # Both are far beyond any recipe, and far below what would exhaust the stack or the memory.
 _DEEPEST, _MOST_VALUES = 30, 100_000

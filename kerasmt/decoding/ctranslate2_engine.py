@@ -52,8 +52,8 @@ class CTranslate2Engine:
     ) -> list[list[Hypothesis]]:
         if config.sample:
             raise UserError(
-                "A CTranslate2 export cannot --sample, because it has no seed for each line. "
-                "Give the run's folder instead."
+                "CTranslate2 cannot --sample, because it has no seed for each line. "
+                "Give the run's folder, with --engine tensorflow."
             )
         limits = [config.length_limit(len(source)) for source in sources]
         starts = [(prefixes[at] if prefixes else ())[:limit] for at, limit in enumerate(limits)]
@@ -115,8 +115,8 @@ class CTranslate2Engine:
             if "position encodings" not in str(error):
                 raise
             raise UserError(
-                f"A text is too long for this export ({error}). Lower --max-source-length, "
-                "shorten the text, or give the model that was exported."
+                f"A text is too long for CTranslate2 ({error}). Lower --max-source-length, "
+                "shorten the text, or run the original model with --engine tensorflow."
             ) from None
 
     def _search(

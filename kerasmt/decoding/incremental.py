@@ -1,5 +1,6 @@
 """Run a decoder one token at a time, for several hypotheses of each sentence."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
@@ -22,11 +23,13 @@ class StepDecoder(Protocol):
         """The state of new hypotheses, each continuing one of `parents` [sentences, hypotheses]."""
 
 
-def step_decoder(model: Transformer) -> StepDecoder:
+def step_decoder(model: Transformer, *others: Transformer) -> StepDecoder:
     """A decoder for one search. Make it in the search's graph, since it may read the weights.
 
     The cache goes straight to the layers, so it would bypass a subclass's own forward pass.
     """
+    if others:
+        return EnsembleDecoder([step_decoder(one) for one in (model, *others)])
     methods = ("call", "hidden_states", "decode")
     is_stock = all(getattr(type(model), name) is getattr(Transformer, name) for name in methods)
     return CachedDecoder(model) if is_stock else UncachedDecoder(model)
@@ -105,3 +108,28 @@ class UncachedDecoder(NamedTuple):
 
     def follow(self, state: Any, parents: tf.Tensor) -> Any:
         return state[0], tf.gather(state[1], parents, batch_dims=1)
+
+
+class EnsembleDecoder(NamedTuple):
+    """Gives each token the mean of several decoders' probabilities. The state is a list."""
+
+    members: Sequence[StepDecoder]
+
+    def start(self, source: tf.Tensor) -> Any:
+        return [member.start(source) for member in self.members]
+
+    def advance(self, state: Any, tokens: tf.Tensor, position: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        pairs = zip(self.members, state, strict=True)
+        steps = [member.advance(own, tokens, position) for member, own in pairs]
+        return mean_distribution([logits for logits, _ in steps]), [own for _, own in steps]
+
+    def follow(self, state: Any, parents: tf.Tensor) -> Any:
+        return [one.follow(own, parents) for one, own in zip(self.members, state, strict=True)]
+
+
+def mean_distribution(logits: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The logarithm of the mean of the softmaxes, each [..., vocabulary]."""
+    scores = [tf.nn.log_softmax(one) for one in logits]
+    if len(scores) == 1:
+        return scores[0]
+    return tf.reduce_logsumexp(scores, axis=0) - tf.math.log(float(len(scores)))

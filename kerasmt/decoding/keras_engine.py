@@ -9,7 +9,7 @@ import tensorflow as tf
 from kerasmt.config.decoding import DecodingConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END, PAD
 from kerasmt.decoding.beam import Found, beam_search
-from kerasmt.decoding.incremental import step_decoder
+from kerasmt.decoding.incremental import mean_distribution, step_decoder
 from kerasmt.decoding.sampling import draw, truncate
 from kerasmt.models.transformer import Transformer
 from kerasmt.text.engine import Hypothesis, Ids
@@ -21,13 +21,13 @@ _SAMPLE = (*_SEARCH, tf.TensorSpec([None], tf.int64), _REAL, _INTEGER, _REAL)
 
 
 class KerasEngine:
-    """Searches and scores with a model's current weights.
+    """Searches and scores with the current weights of a model, or of an ensemble.
 
     Every option is a tensor, so each function is traced once, when it is first used.
     """
 
-    def __init__(self, model: Transformer) -> None:
-        self.model = model
+    def __init__(self, *models: Transformer) -> None:
+        self._models = models
         self._search = tf.function(self._search_graph, input_signature=_SEARCH, autograph=False)
         self._sample = tf.function(self._sample_graph, input_signature=_SAMPLE, autograph=False)
         self._score = tf.function(self._score_graph, input_signature=[_MATRIX] * 3, autograph=False)
@@ -73,7 +73,7 @@ class KerasEngine:
         return [weights[at, : len(ids), : len(sources[at])] for at, ids in enumerate(targets)]
 
     def _search_graph(self, *arguments: tf.Tensor) -> Found:
-        return beam_search(step_decoder(self.model), *arguments)
+        return beam_search(step_decoder(*self._models), *arguments)
 
     def _sample_graph(self, *arguments: tf.Tensor) -> Found:
         *search, seeds, temperature, top_k, top_p = arguments
@@ -82,14 +82,15 @@ class KerasEngine:
             logits = truncate(allowed / temperature, top_k, top_p)
             return draw(logits, tf.gather(seeds, sentences), step)
 
-        return beam_search(step_decoder(self.model), *search, propose=propose)
+        return beam_search(step_decoder(*self._models), *search, propose=propose)
 
     def _score_graph(self, source: tf.Tensor, target: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        logits = self.model({"source": source, "target": target}, training=False)
-        return tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=2)
+        logits = [one({"source": source, "target": target}, training=False) for one in self._models]
+        return tf.gather(mean_distribution(logits), labels, batch_dims=2)
 
     def _align_graph(self, source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        return self.model.cross_attention({"source": source, "target": target})
+        inputs = {"source": source, "target": target}
+        return tf.reduce_mean([model.cross_attention(inputs) for model in self._models], axis=0)
 
 
 def _teacher_forced(sources: Sequence[Ids], targets: Sequence[Ids]) -> tuple[np.ndarray, ...]:

@@ -15,6 +15,7 @@ from kerasmt.runs.record import lasting_settings
 
 Result = TypeVar("Result")
 Hashes = Callable[[TrainConfig], Mapping[str, str]]
+_PLANNED = {"max_steps", "valid_every"}
 
 
 class Coordinator:
@@ -65,7 +66,9 @@ class ClusterCoordinator(Coordinator):
     def agree(self, hashes: Hashes) -> TrainConfig:
         # Only the chief need have the run's folder, with the settings that a stored run keeps.
         lasting = self._replicas.from_chief(lambda: lasting_settings(self._config))
-        config = validate(TrainConfig, merge(lasting, self._config.given()))
+        planned = self._replicas.from_chief(lambda: self._config.model_dump(include=_PLANNED))
+        planned = planned if self._config.time_budget else {}
+        config = validate(TrainConfig, merge(lasting, planned, self._config.given()))
         precision = {"The precision": self.devices[1].removeprefix("mixed_")}
         self._replicas.check_agreement(lambda: precision | shared_settings(config))
         self._replicas.check_agreement(

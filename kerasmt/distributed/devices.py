@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -31,6 +32,10 @@ def set_up_devices(config: TrainConfig) -> tuple[tf.distribute.Strategy, str]:
         workers = cluster.size if cluster else 1
         sizes = config.batch_tokens, config.micro_batch_tokens
         logger.info("%s", hardware.describe(devices, workers, precision, *sizes))
+        replicas, gpus = workers * len(devices), [one for one in devices if one.kind == "GPU"]
+        share = config.batch_tokens / replicas if replicas > 1 else math.inf
+        for warning in hardware.gpu_warnings(gpus, share):
+            logger.warning("%s", warning)
     return strategy, precision if precision == "float32" else f"mixed_{precision}"
 
 
@@ -98,7 +103,7 @@ def _join(cluster: Cluster, devices: Sequence[Device]) -> tf.distribute.Strategy
     )
     try:
         with _sigterm_kept():
-            return tf.distribute.MultiWorkerMirroredStrategy(resolver)
+            return tf.distribute.MultiWorkerMirroredStrategy(resolver, communication(gpu_count))
     except RuntimeError as error:
         raise UserError(
             f"TensorFlow cannot join the other workers ({error}). "
@@ -107,6 +112,14 @@ def _join(cluster: Cluster, devices: Sequence[Device]) -> tf.distribute.Strategy
     except tf.errors.OpError as error:
         reason = error.message.strip().splitlines()[0]
         raise TrainingError(f"TensorFlow cannot join the other workers: {reason}") from error
+
+
+def communication(gpu_count: int) -> tf.distribute.experimental.CommunicationOptions:
+    """Left to itself, TensorFlow sends gradients between hosts through gRPC, and not NCCL."""
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    return tf.distribute.experimental.CommunicationOptions(
+        implementation=kinds.NCCL if gpu_count else kinds.AUTO
+    )
 
 
 @contextlib.contextmanager

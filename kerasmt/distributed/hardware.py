@@ -19,6 +19,8 @@ from kerasmt.errors import UserError
 logger = logging.getLogger("kerasmt")
 # The compute capability from which NVIDIA's tensor cores take each type, best type first.
 _TENSOR_CORES = {"bfloat16": (8, 0), "float16": (7, 0)}
+_OLDEST_FOR_CUDNN, _TOO_NEW_FOR_THE_WHEEL = (7, 5), (10, 0)
+_LEAST_SHARE = 2048
 
 
 @dataclass(frozen=True)
@@ -73,17 +75,56 @@ def choose_precision(wanted: str, devices: Sequence[Device], on_cpu: str = "floa
     return wanted
 
 
-def unused_gpu_advice() -> str | None:
-    """What to do if the driver lists a GPU, though TensorFlow has found none."""
+def listed_gpus() -> list[str]:
+    """The names of the driver's GPUs, or none if they are hidden from this process."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return None
+        return []
     try:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=20)
     except (OSError, subprocess.TimeoutExpired):
+        return []
+    return re.findall(r"^GPU \d+: (.*?) \(UUID", listing.stdout, re.MULTILINE)
+
+
+def count_gpus(wanted: Sequence[str] = ()) -> int:
+    """How many GPUs `--devices` will come to, as far as that is known without TensorFlow."""
+    if names := " ".join(wanted).lower().replace(",", " ").split():
+        return sum(not name.startswith("cpu") for name in names)
+    listed, visible = len(listed_gpus()), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return min(listed, len(visible.split(","))) if visible else listed
+
+
+def gpu_warnings(gpus: Sequence[Device], share: float) -> list[str]:
+    """What will make these GPUs fail or crawl.
+
+    `share` is how many tokens of an update each replica gets, or infinite for a lone one.
+    """
+    found = []
+    for name, capability in dict.fromkeys((gpu.name, gpu.capability) for gpu in gpus):
+        if (0, 0) < capability < _OLDEST_FOR_CUDNN:
+            found.append(
+                f"cuDNN 9.11 and later do not support {name}. If training fails, run: "
+                'pip install "nvidia-cudnn-cu12<9.11"'
+            )
+        elif capability >= _TOO_NEW_FOR_THE_WHEEL:
+            found.append(
+                f"TensorFlow has no kernels for {name}, so the driver compiles them at the first "
+                "start, which can take half an hour. CUDA_CACHE_MAXSIZE=4294967296 keeps them."
+            )
+    if gpus and share < _LEAST_SHARE:
+        found.append(
+            f"Each GPU gets only {share:,.0f} tokens of an update, so one GPU alone may be faster. "
+            "Raise --batch-tokens, or give --devices 0."
+        )
+    return found
+
+
+def unused_gpu_advice() -> str | None:
+    """What to do if the driver lists a GPU, though TensorFlow has found none."""
+    if not (found := listed_gpus()):
         return None
-    found = re.search(r"^GPU \d+: (.*?) \(UUID", listing.stdout, re.MULTILINE)
-    return found and (
-        f"This machine has a GPU ({found[1]}) that TensorFlow cannot use. Its CUDA libraries come "
+    return (
+        f"This machine has a GPU ({found[0]}) that TensorFlow cannot use. Its CUDA libraries come "
         """with the 'cuda' extra: in a checkout of kerasmt, run pip install ".[cuda]". If that """
         "does not help, TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's reasons."
     )
@@ -135,4 +176,8 @@ def describe(
         work += f" of about {math.ceil(share / passes):,}"
     each = " on each device" if share < batch_tokens else ""
     update = f"An update of {batch_tokens:,} tokens is {work}{each}."
+    if precision == "float32" and any(
+        one.capability >= _TENSOR_CORES["bfloat16"] for one in devices
+    ):
+        precision += ", with matrix products in TF32"
     return f"Training on {where}, in {precision}. {update}"

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from kerasmt import __version__
 from kerasmt.config.base import validate
-from kerasmt.config.decoding import LENGTH_MARGIN, DecodingConfig
-from kerasmt.config.export import SEARCH_OPTIONS, Format, Quantization
+from kerasmt.config.decoding import LENGTH_MARGIN, DecodingConfig, Quantization
+from kerasmt.config.export import SEARCH_OPTIONS, Format
 from kerasmt.data.tokenization.published import PublishedTokenizer
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError

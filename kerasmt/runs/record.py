@@ -32,7 +32,7 @@ _LIBRARIES = ("tensorflow", "keras", "numpy", "sentencepiece", "sacrebleu")
 # Left out of the file, so that a moved or copied run never writes to its old place.
 _LOCATIONS = {"log_dir", "checkpoint_dir", "mirror"}
 # These matter only through the other settings and the fingerprints.
-_NOT_COMPARED = {*_LOCATIONS, "name", "preset", "init_from"}
+_NOT_COMPARED = {*_LOCATIONS, "name", "preset", "init_from", "time_budget"}
 _MAY_CHANGE = (
     *("max_steps", "max_epochs", "time_limit", "patience", "max_skipped_steps"),
     *("valid_every", "log_every", "save_every", "save_minutes", "save_each_epoch"),

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from kerasmt.api.engines import engine_for
 from kerasmt.api.translator import Translator
 from kerasmt.config.serving import ServeConfig
 from kerasmt.errors import UserError
@@ -68,6 +69,8 @@ def _load(config: ServeConfig, index: int, direction: Direction) -> Translator:
         model_class=ModelFolder.open(*choice).config.model_class and config.model_class,
         languages=direction.languages if direction.told else None,
         tag=direction.tag,
+        engine=engine_for(config.engine, config.sample),
+        quantization=config.quantization,
         **text_options,
     )
     translator.config = translator.config.with_options(config.decoding_options())

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -37,10 +36,12 @@ class _Origin(NamedTuple):
 
 
 @contextlib.contextmanager
-def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
-    """`Trainer`'s arguments for resolved settings. The run's folder is locked within the block."""
-    started, coordinator = time.monotonic(), find_coordinator(config)
-    directory = RunDirectory.of(config)
+def build_run(config: TrainConfig, started: float) -> Iterator[dict[str, Any]]:
+    """`Trainer`'s arguments for resolved settings. The run's folder is locked within the block.
+
+    Time limits count from `started`, by `time.monotonic`.
+    """
+    coordinator, directory = find_coordinator(config), RunDirectory.of(config)
     with contextlib.ExitStack() as stack:
         # What is hashed is what is read, and a resumed run gets its own version of a download.
         stack.enter_context(snapshot(coordinator.from_chief(lambda: _own_data(directory))))
@@ -50,20 +51,30 @@ def build_run(config: TrainConfig) -> Iterator[dict[str, Any]]:
         record, stored, saved, start = origin or _Origin(RunRecord(config, {}))
 
         from kerasmt.tasks.table import TASK_CLASSES  # This is where TensorFlow loads.
+        from kerasmt.tasks.time_budget import plan_steps
 
         strategy, dtype = coordinator.devices
         task = coordinator.prepare(partial(TASK_CLASSES[config.task], config), saved, start)
-        record = dataclasses.replace(record, schedule_steps=task.schedule_steps())
         if not stored:
             logger.info("%s", task.summary)
         with coordinator.scope():
-            model, objective, optimizer = task.build_parts(dtype, record.schedule_steps)
+            model, objective, optimizer = task.build_parts(dtype)
         coordinator.on_chief(lambda: start and task.take_weights(model, start))
+        step = None
+        if config.time_budget and not (config.max_steps or config.max_epochs):
+            limits, step = plan_steps(task, (model, objective, optimizer), strategy, started)
+            task.config = config = config.model_copy(update=limits)
+            with coordinator.scope():
+                optimizer = task.build_optimizer(model)
+            step.start_with(optimizer)
 
+        record = dataclasses.replace(record, config=config, schedule_steps=task.schedule_steps())
         texts, embeddings = {"corpus": task.report()}, task.embeddings(model)
         description = RunDescription(record.settings(), texts, embeddings)
         new_rate = partial(task.log_new_rate, stored, record) if stored else None
-        context = RunContext(directory, record, description, task.save_model, started, new_rate)
+        context = RunContext(
+            directory, record, description, task.save_model, started, new_rate, step
+        )
         yield {
             "model": model,
             "optimizer": optimizer,

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from kerasmt.config.base import flag, flatten, merge, validate
-from kerasmt.config.run import LIMITS, TrainConfig, plain_values
+from kerasmt.config.run import LENGTHS, LIMITS, TrainConfig, plain_values
 from kerasmt.config.tasks import TASKS
 from kerasmt.config.yaml_files import anchored, read_settings
 from kerasmt.data.files import COMPRESSION_SUFFIXES
@@ -17,6 +17,7 @@ from kerasmt.errors import UserError
 from kerasmt.models.loading import check_class_given
 from kerasmt.runs.directory import RunDirectory
 from kerasmt.runs.record import RECORD, completed, lasting_settings
+from kerasmt.tasks.auto_preset import auto_settings, chosen_in
 from kerasmt.tasks.warm_start import warm_start_defaults
 
 
@@ -33,17 +34,45 @@ def resolve_config(
     given = _overridden(values, anchored(overrides, Path.cwd()))
     config = _validated(given, file)
     given["name"] = config.name or _default_name(config, file)
+    if config.time_budget and any(given.get(limit) for limit in LIMITS):
+        raise UserError("--time-budget plans the steps. Leave out --max-steps and --max-epochs.")
+    if config.preset == "auto" and not _can_be_fitted(config):
+        del given["preset"]
     config = validate(TrainConfig, given)
+    if config.monolingual:  # Each of its stages is a run, with settings of its own.
+        return config
     stored = RunDirectory.of(config).stored_record()
+    is_auto = not stored and _can_be_fitted(config) and given.get("preset", "auto") == "auto"
     return validate(
         TrainConfig,
         merge(
             {"cpu_precision": _cpu_precision(config)},
+            auto_settings(config, given) if is_auto else {},
             warm_start_defaults(config, given, stored) if config.init_from else {},
+            _stored_plan(stored.config, config, given) if stored else {},
             lasting_settings(stored.config) if stored else {},
             given,
         ),
     )
+
+
+def _can_be_fitted(config: TrainConfig) -> bool:
+    return TASKS[config.task].translates and not (config.is_demo or config.init_from)
+
+
+def _stored_plan(stored: TrainConfig, now: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What preset auto and a time budget chose for a run. They choose only once."""
+    if now.time_budget and now.budget_seconds != stored.budget_seconds:
+        raise UserError(
+            f"The run {now.name} has begun, so --time-budget cannot plan it anew. Change its "
+            "length with --max-steps, or use a new --name."
+        )
+    is_auto = stored.preset == "auto" == given.get("preset", "auto")
+    values = chosen_in(stored) if is_auto else {}
+    if stored.time_budget:
+        values |= stored.model_dump(include={*LENGTHS, "valid_every"})
+    is_limited = any(given.get(limit) for limit in LIMITS)
+    return {name: one for name, one in values.items() if not (is_limited and name in LIMITS)}
 
 
 def _cpu_precision(config: TrainConfig) -> str:
@@ -57,6 +86,7 @@ def _read(file: Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
     check_class_given(values.get("model_class"), overrides.get("model_class"), file)
     if values.pop(RECORD, None):
         _check_resolved(file, values, overrides)
+        values.pop("time_budget", None)  # The steps that it came to are what repeats the run.
         return completed(values)
     return values
 
@@ -75,7 +105,7 @@ def _check_resolved(file: Path, values: Mapping[str, Any], overrides: Mapping[st
 
 def _overridden(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The limits are one setting, or a file's epochs could cut `--max-steps N` short."""
-    replaced = [*LIMITS] if any(overrides.get(limit) for limit in LIMITS) else []
+    replaced = [*LENGTHS] if any(overrides.get(limit) for limit in LENGTHS) else []
     replaced += ["corpora"] if overrides.get("train") else []
     return merge({name: one for name, one in values.items() if name not in replaced}, overrides)
 

@@ -62,13 +62,16 @@ class Task(abc.ABC):
         planned = BatchStream(self.train_loader, list).planned_steps(self.config)
         return self.config.schedule.steps or planned or 1
 
-    def build_parts(self, dtype: str, steps: int) -> tuple[keras.Model, Objective, keras.Optimizer]:
-        """The seeded and partly frozen model, its objective, and an optimizer for `steps`."""
+    def build_parts(self, dtype: str) -> tuple[keras.Model, Objective, keras.Optimizer]:
+        """The seeded and partly frozen model, its objective, and its optimizer."""
         keras.utils.set_random_seed(self.config.seed)
         model, objective = self.build(dtype)
         freeze(model, self.config.freeze)
-        schedule, weights = _schedule(self.config, steps), model.trainable_weights
-        return model, objective, build_optimizer(self.config.optimizer, schedule, weights)
+        return model, objective, self.build_optimizer(model)
+
+    def build_optimizer(self, model: keras.Model) -> keras.Optimizer:
+        schedule = _schedule(self.config, self.schedule_steps())
+        return build_optimizer(self.config.optimizer, schedule, model.trainable_weights)
 
     def log_new_rate(self, stored: RunRecord, record: RunRecord, step: int) -> None:
         """Say what a new limit does to the rate of a run that resumes."""

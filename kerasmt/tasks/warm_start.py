@@ -6,8 +6,14 @@ from typing import Any
 
 from kerasmt.config.base import flag, flatten, merge, nest, validate
 from kerasmt.config.data import TokenizerConfig
-from kerasmt.config.presets import FINE_TUNING, FINE_TUNING_BUDGET, FINE_TUNING_OPTIMIZER, PRESETS
-from kerasmt.config.run import LIMITS, TrainConfig
+from kerasmt.config.presets import (
+    FINE_TUNING,
+    FINE_TUNING_BUDGET,
+    FINE_TUNING_OPTIMIZER,
+    PRESETS,
+    preset_of_width,
+)
+from kerasmt.config.run import LENGTHS, LIMITS, TrainConfig
 from kerasmt.config.tasks import PRETRAINED, TASKS
 from kerasmt.data.files import fingerprint
 from kerasmt.data.tokenization.encoder_tokenizer import stored_backbone
@@ -50,7 +56,7 @@ def warm_start_defaults(
     values = _kept(stored.config) if stored else _for_a_new_run(config, given)
     if _has_head(config):
         values["max_epochs"] = _EPOCHS_FOR_A_NEW_HEAD
-    limited = any(given.get(limit) is not None for limit in LIMITS)
+    limited = any(given.get(limit) is not None for limit in LENGTHS)
     return {name: one for name, one in values.items() if not (limited and name in LIMITS)}
 
 
@@ -142,16 +148,17 @@ def _inherited(
 ) -> dict[str, Any]:
     """The starting model's architecture and way with text, unless another preset is chosen."""
     parent = parent or config
-    preset = config.preset if "preset" in given else parent.preset
+    own = preset_of_width(parent.model.width) if parent.preset == "auto" else parent.preset
+    preset = config.preset if "preset" in given else own
     described = flatten(start.config.model_dump())
     inherited = TASKS[config.task].inherited if start.config.task == config.task else ()
     values = merge(
         {"preset": preset, "nfc": parent.nfc},
-        {"tokenizer": parent.tokenizer.model_dump(exclude={"files"})},
+        {"tokenizer": parent.tokenizer.model_dump(exclude={"files", "dropout"})},
         {"model": start.config.model.model_dump(exclude={"dropout"})},
         *(nest(name, described[name]) for name in inherited),
     )
-    if preset != parent.preset:
+    if preset != own:
         values["model"] = {"tie_embeddings": start.config.model.tie_embeddings}
     return values
 

@@ -4,12 +4,16 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kerasmt.errors import TrainingError
 from kerasmt.runs.directory import RunDirectory
 from kerasmt.runs.folder import STATUS, TOKENIZER
 from kerasmt.runs.record import RunRecord, TrainerRecord
 from kerasmt.training.callbacks import Callback, CheckpointEvent, RunDescription, TrainingResult
+
+if TYPE_CHECKING:
+    from kerasmt.training.step import Step
 
 logger = logging.getLogger("kerasmt")
 
@@ -25,6 +29,8 @@ class RunContext:
     """When the work on the run began, by `time.monotonic`, if that was before `train()`."""
     log_new_rate: Callable[[int], None] | None = None
     """Says what changed settings do to the rate at the step that the run resumes from."""
+    step: "Step | None" = None
+    """The step, if planning a time budget has already compiled it."""
 
     def begin(self, step: int) -> None:
         """Store what defines the run, which is about to train from `step`."""

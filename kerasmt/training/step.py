@@ -60,7 +60,7 @@ class Step:
         config: TrainerConfig,
         replicas: Replicas,
     ) -> None:
-        self.model, self.optimizer = model, optimizer
+        self.model = model
         self.intact = True
         """False while an update is half applied, when the variables must not be saved."""
         self._objective, self._config, self._replicas = objective, config, replicas
@@ -73,20 +73,24 @@ class Step:
         """The variables that the loss depends on. As in Keras, the others are not even decayed."""
         self._loss_scale = 1.0
         self._written: list[keras.Variable] | None = None
-        _check_scope([*model.weights, *optimizer.variables], replicas.strategy)
+        self.start_with(optimizer)
         with replicas.scope():
-            if not optimizer.built:
-                optimizer.build(self._variables)
             self._accumulators = [_accumulator(variable) for variable in self._variables]
-        self.average = MovingAverage(self._variables, config.average_decay)
-        jit = config.jit_compile
-        self._compiles_each_shape = jit and objective.suits_xla
+        self._compiles_each_shape = config.jit_compile and objective.suits_xla
         self._gradients = replicas.compile(self._add_gradients, self._compiles_each_shape)
         self._norm = replicas.compile(self._reduce_and_measure, jit_compile=False)
-        self._apply = tf.function(
-            self._apply_gradients, jit_compile=jit and replicas.local_count == 1, autograph=False
-        )
         self.meter = Meter(model, objective, replicas, config.micro_batch_tokens)
+
+    def start_with(self, optimizer: keras.optimizers.Optimizer) -> None:
+        """Update with this optimizer from now on, and begin a new moving average."""
+        self.optimizer = optimizer
+        _check_scope([*self.model.weights, *optimizer.variables], self._replicas.strategy)
+        with self._replicas.scope():
+            if not optimizer.built:
+                optimizer.build(self._variables)
+        self.average = MovingAverage(self._variables, self._config.average_decay)
+        jit = self._config.jit_compile and self._replicas.local_count == 1
+        self._apply = tf.function(self._apply_gradients, jit_compile=jit, autograph=False)
 
     def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
         """Make update number `step + 1`, unless its gradients are not finite."""

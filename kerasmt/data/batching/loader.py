@@ -10,6 +10,7 @@ import numpy as np
 from kerasmt.config.data import TokenizerConfig
 from kerasmt.data.batching import mixing, packing
 from kerasmt.data.batching.store import Sequences
+from kerasmt.data.batching.subword_dropout import SubwordDropout
 from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.data.tokenization.vocabulary import Vocabulary
 from kerasmt.errors import UserError
@@ -18,6 +19,7 @@ logger = logging.getLogger("kerasmt")
 
 Batch = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
 Position = tuple[int, int]
+Sides = tuple[Sequences, Sequences]
 
 # Pairs packed at a time. Stored positions count these windows, so this cannot change.
 _WINDOW = 65_536
@@ -88,13 +90,15 @@ class SequenceLoader:
         batch_tokens: int,
         seed: int,
         shuffle: bool,
+        stretch: float = 1,
     ) -> None:
         if batch_tokens < 1 or seed < 0:
             raise UserError("batch_tokens must be at least 1, and seed at least 0.")
         self.vocabulary = vocabulary
         self._source, self._target = source, target
         self._batch_tokens, self._seed, self._shuffle = batch_tokens, seed, shuffle
-        self._widths = packing.choose_widths(np.maximum(source.lengths(), target.lengths()) + 1)
+        lengths = np.maximum(source.lengths(), target.lengths()) + 1
+        self._widths = packing.choose_widths(np.minimum(stretch * lengths, lengths.max()))
 
     @property
     def shapes(self) -> tuple[tuple[int, int], ...]:
@@ -133,15 +137,15 @@ class SequenceLoader:
         first_window, first_update = position or (0, 0)
         windows = self._windows(epoch)
         for number in range(first_window, len(windows)):
-            updates = self._pack(windows[number], epoch, number)
+            sides, updates = self._pack(windows[number], epoch, number)
             for index in range(first_update if number == first_window else 0, len(updates)):
                 after = (number, index + 1) if index + 1 < len(updates) else (number + 1, 0)
-                yield self._batch(windows[number], updates[index]), after
+                yield self._batch(sides, updates[index]), after
 
     @cached_property
     def _updates_in_epoch(self) -> int:
         windows = self._windows(0)
-        return len(self._pack(windows[0], 0, 0)) * len(windows)
+        return len(self._pack(windows[0], 0, 0)[1]) * len(windows)
 
     def _epoch_pairs(self, epoch: int) -> np.ndarray:
         return np.arange(len(self._source))
@@ -155,12 +159,18 @@ class SequenceLoader:
         self._random(epoch, 0).shuffle(pairs)
         return np.array_split(pairs, -(-len(pairs) // _WINDOW))
 
-    def _pack(self, window: np.ndarray, epoch: int, number: int) -> list[packing.Update]:
-        lengths = np.stack([self._source.lengths(window), self._target.lengths(window)], axis=1)
-        random = self._random(epoch, 1 + number)
-        return packing.pack(lengths + 1, self._widths, self._batch_tokens, random)
+    def _take(self, window: np.ndarray, random: np.random.Generator) -> Sides:
+        return self._source.take(window), self._target.take(window)
 
-    def _batch(self, window: np.ndarray, update: packing.Update) -> Batch:
+    def _pack(
+        self, window: np.ndarray, epoch: int, number: int
+    ) -> tuple[Sides, list[packing.Update]]:
+        random = self._random(epoch, 1 + number)
+        sides = self._take(window, random)
+        lengths = np.stack([side.lengths() for side in sides], axis=1)
+        return sides, packing.pack(lengths + 1, self._widths, self._batch_tokens, random)
+
+    def _batch(self, sides: Sides, update: packing.Update) -> Batch:
         shape = (packing.rows_per_update(self._batch_tokens, update.width), update.width)
 
         def grid(slots: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -168,7 +178,7 @@ class SequenceLoader:
             flat[slots] = values
             return flat.reshape(shape)
 
-        source, target = (side.take(window[update.pairs]) for side in (self._source, self._target))
+        source, target = (side.take(update.pairs) for side in sides)
         source_slots, source_segments = packing.lay_out(update, source.lengths() + 1)
         target_slots, target_segments = packing.lay_out(update, target.lengths() + 1)
         inputs = {
@@ -194,9 +204,18 @@ class StoreLoader(SequenceLoader):
         quotas: Sequence[int],
         batch_tokens: int,
         seed: int,
+        dropout: float = 0,
     ) -> None:
-        self._set_up(source, target, vocabulary, batch_tokens, seed, shuffle=True)
+        self._set_up(source, target, vocabulary, batch_tokens, seed, True, stretch=1 + dropout)
         self._sizes, self._quotas = sizes, quotas
+        tokenizers = (vocabulary.source, vocabulary.target) if dropout else ()
+        self._dropouts = [SubwordDropout(tokenizer, dropout) for tokenizer in tokenizers]
+
+    def _take(self, window: np.ndarray, random: np.random.Generator) -> Sides:
+        sides = list(super()._take(window, random))
+        for at, dropout in enumerate(self._dropouts):
+            sides[at] = dropout(sides[at], self._widths[-1] - 1, random)
+        return sides[0], sides[1]
 
     def _epoch_pairs(self, epoch: int) -> np.ndarray:
         return mixing.epoch_pairs(self._sizes, self._quotas, self._seed, epoch)
@@ -217,7 +236,7 @@ def _sides(pairs: Iterable[Sequence[str]]) -> tuple[list[str], list[str]]:
 
 def _within(
     max_length: int | None, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]
-) -> tuple[Sequences, Sequences]:
+) -> Sides:
     """Both sides of the pairs that are within the length limit."""
     if len(sources) != len(targets):
         raise UserError(f"There are {len(sources):,} sources but {len(targets):,} targets.")

@@ -91,7 +91,7 @@ def describe(bare: Vocabulary, split: Split, config: DataConfig) -> Vocabulary:
     """The vocabulary with the run's languages, tags and Unicode form."""
     named = _named_languages(split, config)
     return bare.replace(
-        languages=_only(*named.values()),
+        languages=_only(*_validated(named, config)),
         tags={tag: _only(found) for tag, found in named.items() if tag is not None},
         untagged=None in named,
         nfc=config.nfc,
@@ -113,7 +113,7 @@ def grow(
     }
     if len(tags) == 1 and not parent.untagged and (implied := _only(named.get(None, set()))):
         tags = dict.fromkeys(tags, implied)  # An only tag is put before untagged sources too.
-    languages = _only(*named.values()) if any(named.values()) else parent.languages
+    languages = _only(*_validated(named, config)) if any(named.values()) else parent.languages
     if parent.directions is not None:  # It takes the prefixes of untagged sources from these.
         languages = languages or _only(named.get(None, set())) or config.languages
     grown = parent if config.tokenizer.kind == "word" else parent.with_characters(*alphabets)
@@ -136,9 +136,15 @@ def grow(
 def _named_languages(split: Split, config: DataConfig) -> dict[str | None, set[Languages]]:
     """For each tag, or None, the pairs of languages that its corpora name."""
     named: dict[str | None, set[Languages]] = {}
-    for corpus, report in zip(config.training_corpora(), split.reports, strict=True):
-        named.setdefault(corpus.tag, set()).update({report.languages} - {()})
+    for number, tag, is_swapped in config.parts():
+        languages = split.reports[number].languages
+        named.setdefault(tag, set()).update({languages[::-1] if is_swapped else languages} - {()})
     return named
+
+
+def _validated(named: dict[str | None, set[Languages]], config: DataConfig) -> list[set[Languages]]:
+    """Those of the main direction, which are the model's own even if it also learns the other."""
+    return [named[part.tag] for part in config.parts()[: len(config.training_corpora())]]
 
 
 def _only(*found: set[Languages]) -> Languages:
@@ -152,11 +158,7 @@ def _sample(split: Split) -> list[np.ndarray]:
     masks = []
     for mask, report in zip(split.masks, split.reports, strict=True):
         kept = np.flatnonzero(mask)
-        # A histogram's bin `at` holds the lengths just below 2**at.
-        characters = sum(
-            n * 0.75 * 2**at for side in report.histograms for at, n in enumerate(side)
-        )
-        allowance = min(_SAMPLE_PAIRS, _SAMPLE_CHARACTERS * len(kept) / characters)
+        allowance = min(_SAMPLE_PAIRS, _SAMPLE_CHARACTERS * len(kept) / sum(report.characters))
         count = max(1, int(allowance / len(split.masks)))
         if count < len(kept):
             # This generator's stream is frozen, so the sample is the same under any NumPy.

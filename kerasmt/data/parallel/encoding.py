@@ -10,11 +10,12 @@ from typing import Self
 
 import numpy as np
 
+from kerasmt.config.data import Part
 from kerasmt.data.batching.store import Sequences, SequenceWriter
 from kerasmt.data.parallel.cleaning import blocks
 from kerasmt.data.parallel.copying import with_copying
 from kerasmt.data.parallel.filtering import watched
-from kerasmt.data.parallel.overlap import distinct
+from kerasmt.data.parallel.overlap import distinct, source_keys
 from kerasmt.data.parallel.report import EXAMPLES, Finding
 from kerasmt.data.parallel.splits import Split
 from kerasmt.data.readers import Pair
@@ -29,7 +30,7 @@ _BLOCKS_UNDER_WAY = 3
 
 @dataclass(frozen=True)
 class Store:
-    """The encoded pairs of all corpora, end to end, and each corpus's over-long pairs."""
+    """The encoded pairs of all parts, end to end, and each part's over-long pairs."""
 
     source: Sequences
     target: Sequences
@@ -53,7 +54,7 @@ class Store:
 def write_store(
     folder: Path,
     split: Split,
-    tags: Sequence[str | None],
+    parts: Sequence[Part],
     vocabulary: Vocabulary,
     max_length: int | None,
     copy_share: float = 0,
@@ -61,10 +62,13 @@ def write_store(
     """Encode the selected pairs, leaving out those with too many tokens on a side."""
     source_writer = SequenceWriter(folder / "source", len(vocabulary.source))
     target_writer = SequenceWriter(folder / "target", len(vocabulary.target))
-    findings, fitting = [], []
-    for corpus, mask, tag in zip(split.corpora, split.masks, tags, strict=True):
-        too_long = Finding()
-        text = watched(blocks(corpus.chosen(mask)), "Encoding", int(mask.sum()))
+    findings, fitting, keys = [], [], []
+    for number, tag, is_swapped in parts:
+        too_long, mask = Finding(), split.masks[number]
+        pairs = split.corpora[number].chosen(mask)
+        if is_swapped:
+            pairs = (Pair(target, source, line) for source, target, line in pairs)
+        text = watched(blocks(pairs), "Encoding", int(mask.sum()))
         rewritten = (with_copying(block, copy_share) if copy_share else block for block in text)
         for block, source, target in _encoded(rewritten, vocabulary, tag):
             fits = np.maximum(source.lengths(), target.lengths()) <= (max_length or np.inf)
@@ -74,11 +78,15 @@ def write_store(
                 source, target = (side.take(np.flatnonzero(fits)) for side in (source, target))
             source_writer.append(source)
             target_writer.append(target)
-            fitting.append(fits)
+            if is_swapped:
+                keys.append(source_keys(pair.source for pair in block)[fits])
+            else:
+                fitting.append(fits)
         findings.append((too_long.count, too_long.examples))
     np.save(folder / "source-counts.npy", source_writer.frequencies)
     np.save(folder / "target-counts.npy", target_writer.frequencies)
-    np.save(folder / "source-keys.npy", distinct(split.source_keys[np.concatenate(fitting)]))
+    keys += [split.source_keys[np.concatenate(fitting)]] if fitting else []
+    np.save(folder / "source-keys.npy", distinct(np.concatenate(keys)))
     (folder / "too-long.json").write_text(json.dumps(findings))
 
 

@@ -74,6 +74,10 @@ class Corpus:
             raise UserError(f"{self.name} holds no pairs.")
         return pairs
 
+    def pairs(self) -> Iterator[Pair]:
+        """Every pair, one at a time."""
+        return read(self._reading())
+
     def keys(self) -> np.ndarray:
         """The keys of all its sources."""
         reading = self._reading()
@@ -86,7 +90,7 @@ class Corpus:
     def chosen(self, mask: np.ndarray) -> Iterator[Pair]:
         """The pairs at which `mask` is true. Reading stops after the last of them."""
         count = int(mask.sum())
-        pairs = compress(read(self._reading()), mask.tobytes())
+        pairs = compress(self.pairs(), mask.tobytes())
         for _ in range(count):
             pair = next(pairs, None)
             if pair is None:

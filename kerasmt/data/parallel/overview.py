@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from kerasmt.data.languages import matches
-from kerasmt.data.parallel.report import CorpusReport
 from kerasmt.data.parallel.splits import ValidPair
 from kerasmt.data.tokenization.tokenizer import Tokenizer
 from kerasmt.data.tokenization.vocabulary import Vocabulary
@@ -17,12 +16,12 @@ _POOR_COVERAGE = 0.05
 _PIECES_SHOWN = 30
 
 
-def mixture_lines(reports: Sequence[CorpusReport], quotas: Sequence[int]) -> list[str]:
+def mixture_lines(names: Sequence[str], sizes: Sequence[int], quotas: Sequence[int]) -> list[str]:
     """What each of several corpora gives to an epoch."""
     return [
-        f"An epoch has {quota:,} pairs of {report.name} ({quota / report.kept:.2f} passes)"
-        for report, quota in zip(reports, quotas, strict=True)
-        if len(reports) > 1
+        f"An epoch has {quota:,} pairs of {name} ({quota / size:.2f} passes)"
+        for name, size, quota in zip(names, sizes, quotas, strict=True)
+        if len(names) > 1
     ]
 
 

@@ -11,10 +11,11 @@ from functools import partial
 from importlib.metadata import version
 from itertools import combinations, groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from kerasmt.config.data import DataConfig, FilteringConfig, ReadingConfig
+from kerasmt.config.data import DataConfig, FilteringConfig, ReadingConfig, reverse_tag
 from kerasmt.data.batching import mixing
 from kerasmt.data.batching.loader import SequenceLoader, StoreLoader
 from kerasmt.data.files import fingerprint, snapshot
@@ -51,6 +52,7 @@ class PreparedData:
     is_held_out: bool
     report: Report
     _store: Store
+    _sizes: list[int]
     _quotas: list[int]
 
     @property
@@ -74,10 +76,11 @@ class PreparedData:
             self._store.source,
             self._store.target,
             self.vocabulary,
-            sizes=[corpus.kept for corpus in self.report.corpora],
+            sizes=self._sizes,
             quotas=self._quotas,
             batch_tokens=self.config.batch_tokens,
             seed=seed,
+            dropout=self.config.tokenizer.dropout,
         )
 
     def valid_loader(self) -> SequenceLoader:
@@ -105,6 +108,31 @@ def fingerprints(config: DataConfig) -> dict[str, str]:
     }
 
 
+class Selection(NamedTuple):
+    """The cleaned corpora, and the validation pairs that were given."""
+
+    key: str
+    split: Split
+    valid: list[ValidPair]
+
+    def alphabets(self) -> list[list[str]]:
+        """The characters of the training sources, and those of the targets."""
+        build = partial(build_vocabulary.write_alphabets, split=self.split)
+        return build_vocabulary.read_alphabets(_cached("alphabets", self.key, build))
+
+
+@snapshot()
+def select(config: DataConfig) -> Selection:
+    """Clean the corpora and settle what validates. No tokenizer has a say in this."""
+    corpora = [Corpus(one.files, one.reading(config)) for one in config.training_corpora()]
+    if not corpora:
+        raise UserError("There is nothing to train on. Give --train with a corpus.")
+    valid = _read_valid(config, corpora)
+    key = _split_key(config, corpora, valid)
+    folder = _cached("selections", key, lambda to: write_split(to, corpora, valid, config))
+    return Selection(key, Split.load(folder, corpora), valid)
+
+
 @snapshot()
 def prepare(
     config: DataConfig, vocabulary: Vocabulary | None = None, parent: Vocabulary | None = None
@@ -113,39 +141,34 @@ def prepare(
 
     A `vocabulary` is used as it is. Failing that, the `parent`'s grows, or else a new one is made.
     """
-    settings = config.training_corpora()
-    if not settings:
-        raise UserError("There is nothing to train on. Give --train with a corpus.")
-    corpora = [Corpus(corpus.files, corpus.reading(config)) for corpus in settings]
     own = config.tokenizer.files
     bare = build_vocabulary.own_tokenizers(own) if own and not (vocabulary or parent) else None
-    valid = _read_valid(config, corpora)
-
-    key = _split_key(config, corpora, valid)
-    folder = _cached("selections", key, lambda to: write_split(to, corpora, valid, config))
-    split = Split.load(folder, corpora)
+    key, split, valid = selection = select(config)
     if vocabulary is None and parent is not None:
-        vocabulary = build_vocabulary.grow(parent, _alphabets(key, split), split, config)
+        vocabulary = build_vocabulary.grow(parent, selection.alphabets(), split, config)
     elif vocabulary is None:
         vocabulary = build_vocabulary.describe(bare or _learned(key, split, config), split, config)
     if bare is not None:
         build_vocabulary.check_round_trip(vocabulary, split, valid)
-    store = _encoded(key, split, vocabulary, config)
+    store, sizes = _encoded(key, split, vocabulary, config)
 
-    reports = split.reports
+    reports, parts, settings = split.reports, config.parts(), config.training_corpora()
     valid_pairs = [
-        ValidPair(source.strip(), target.strip(), tag)
+        ValidPair(target.strip(), source.strip(), reverse_tag(tag))
+        if config.direction == "reverse"
+        else ValidPair(source.strip(), target.strip(), tag)
         for source, target, tag in valid or split.held_out
     ]
-    quotas = mixing.quotas([one.kept for one in reports], [one.weight for one in settings])
+    quotas = mixing.quotas(sizes, [settings[part.corpus].weight for part in parts])
+    names = [reports[part.corpus].name + ", reversed" * part.is_swapped for part in parts]
     lines = [
-        *overview.mixture_lines(reports, quotas),
+        *overview.mixture_lines(names, sizes, quotas),
         overview.validation_line(valid_pairs, held_out=not valid),
         overview.vocabulary_line(vocabulary, store.frequencies),
         *(overview.growth_lines(parent, vocabulary) if parent else ()),
     ]
     data = PreparedData(
-        config, vocabulary, valid_pairs, not valid, Report(reports, lines), store, quotas
+        config, vocabulary, valid_pairs, not valid, Report(reports, lines), store, sizes, quotas
     )
     _warn(data)
     return data
@@ -189,31 +212,36 @@ def _split_key(config: DataConfig, corpora: list[Corpus], valid: list[ValidPair]
 
 def _learned(split_key: str, split: Split, config: DataConfig) -> Vocabulary:
     settings = config.tokenizer
-    key = cache_key(split_key, settings.model_dump(), version("sentencepiece"))
+    key = cache_key(split_key, settings.model_dump(exclude={"dropout"}), version("sentencepiece"))
     build = partial(build_vocabulary.write_tokenizers, split=split, config=settings)
     return Vocabulary.load(_cached("tokenizers", key, build))
 
 
-def _alphabets(split_key: str, split: Split) -> list[list[str]]:
-    return build_vocabulary.read_alphabets(
-        _cached("alphabets", split_key, lambda to: build_vocabulary.write_alphabets(to, split))
-    )
-
-
-def _encoded(split_key: str, split: Split, vocabulary: Vocabulary, config: DataConfig) -> Store:
-    """The store, with its over-long pairs added to the split's reports."""
-    tags = [corpus.tag for corpus in config.training_corpora()]
+def _encoded(
+    split_key: str, split: Split, vocabulary: Vocabulary, config: DataConfig
+) -> tuple[Store, list[int]]:
+    """The store and the size of each part. Over-long pairs are added to the split's reports."""
+    parts = config.parts()
+    if config.direction != "forward" and (vocabulary.origin or not vocabulary.joint):
+        raise UserError(
+            "--direction and --monolingual need a model that can read and write both languages: "
+            "one with a joint tokenizer, and not a published one."
+        )
     folder = _cached(
         "stores",
-        cache_key(split_key, vocabulary.fingerprint(), config.copy_share),
-        lambda to: write_store(to, split, tags, vocabulary, config.max_length, config.copy_share),
+        cache_key(split_key, vocabulary.fingerprint(), config.copy_share, config.direction),
+        lambda to: write_store(to, split, parts, vocabulary, config.max_length, config.copy_share),
     )
     store = Store.load(folder, vocabulary)
-    for report, too_long in zip(split.reports, store.too_long, strict=True):
+    sizes = [
+        split.reports[part.corpus].kept - too_long.count
+        for part, too_long in zip(parts, store.too_long, strict=True)
+    ]
+    for report, too_long in zip(split.reports, store.too_long, strict=False):
         report.finding("too_long").add(too_long.count, too_long.examples)
-        if not report.kept:
-            raise nothing_left(report)
-    return store
+    if 0 in sizes:
+        raise nothing_left(split.reports[parts[sizes.index(0)].corpus])
+    return store, sizes
 
 
 def _valid_ids(pairs: list[ValidPair], vocabulary: Vocabulary) -> tuple[Ids, Ids]:

@@ -92,6 +92,12 @@ class CorpusReport:
         """The drops by reason with their options, for a message that nothing is left."""
         return "; ".join(f"{f.count:,} {what} ({how})" for what, how, f in self._found(_DROPS))
 
+    @property
+    def characters(self) -> list[float]:
+        """About how many the kept sources have, and how many the targets."""
+        # A histogram's bin `at` holds the lengths just below 2**at.
+        return [sum(n * 0.75 * 2**at for at, n in enumerate(side)) for side in self.histograms]
+
     def warnings(self) -> list[str]:
         """What must not be overlooked: skipped text, large drops, garbled or shifted text."""
         found = [f"{self.name}: {sentence}" for sentence in self.doubts]

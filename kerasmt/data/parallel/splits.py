@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kerasmt.config.data import DataConfig
+from kerasmt.config.data import BACK_TRANSLATED, DataConfig
 from kerasmt.data.parallel.cleaning import Verdict
 from kerasmt.data.parallel.filtering import Corpus, CorpusFilter, excluded_keys
 from kerasmt.data.parallel.overlap import contains, distinct, source_keys
@@ -84,13 +84,17 @@ def _hold_out(filters: list[CorpusFilter], config: DataConfig) -> list[ValidPair
 
     The keys are hashes, so this is a random sample that depends on no seed and no order of lines.
     """
-    keys = distinct(np.concatenate([filtered.source_keys[filtered.kept] for filtered in filters]))
+    tags = [corpus.tag for corpus in config.training_corpora()]
+    eligible = [one.kept & (tag != BACK_TRANSLATED) for one, tag in zip(filters, tags, strict=True)]
+    keys = distinct(
+        np.concatenate([one.source_keys[rows] for one, rows in zip(filters, eligible, strict=True)])
+    )
     if len(keys) < 2:
         raise UserError("The corpus has too few sources to hold any out. Give --valid.")
     keys = keys[: min(config.hold_out, max(1, len(keys) // _HOLD_OUT_ONE_IN))]
     best: dict[int, tuple[int, int, int]] = {}
     for number, filtered in enumerate(filters):
-        for index in np.flatnonzero(filtered.kept & contains(keys, filtered.source_keys)):
+        for index in np.flatnonzero(eligible[number] & contains(keys, filtered.source_keys)):
             candidate = (int(filtered.pair_keys[index]), number, int(index))
             key = int(filtered.source_keys[index])
             best[key] = min(best.get(key, candidate), candidate)
@@ -98,7 +102,7 @@ def _hold_out(filters: list[CorpusFilter], config: DataConfig) -> list[ValidPair
     for _, number, row in best.values():
         filters[number].verdicts[row] = Verdict.HELD_OUT
     return [
-        ValidPair(pair.source, pair.target, settings.tag)
-        for filtered, settings in zip(filters, config.training_corpora(), strict=True)
+        ValidPair(pair.source, pair.target, tag)
+        for filtered, tag in zip(filters, tags, strict=True)
         for pair in filtered.corpus.chosen(filtered.verdicts == Verdict.HELD_OUT)
     ]
