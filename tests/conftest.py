@@ -4,7 +4,8 @@ import os
 import filelock
 import pytest
 
-from kerasmt.cli.process import quieten_tensorflow
+from kerasmt.cli.process import compile_quickly, quieten_tensorflow
+from kerasmt.distributed.processor import ONEDNN, xla_flags
 from tests.commands import run
 
 quieten_tensorflow()
@@ -22,7 +23,10 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     WANDB_ERROR_REPORTING="false",
     WANDB_MODE="offline",
+    # Commands then compute as this process does, in float32 on any CPU.
+    XLA_FLAGS=xla_flags().removesuffix(ONEDNN).strip(),
 )
+compile_quickly()
 
 
 @pytest.fixture(scope="session")

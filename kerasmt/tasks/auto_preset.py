@@ -14,7 +14,7 @@ from kerasmt.config.run import LENGTHS, TrainConfig
 from kerasmt.data.parallel.prepare import Selection, select
 from kerasmt.data.tokenization.tokenizer import usable_cores
 from kerasmt.distributed.cluster import find_cluster
-from kerasmt.distributed.hardware import count_gpus
+from kerasmt.distributed.hardware import check_memory, count_gpus
 
 logger = logging.getLogger("kerasmt")
 
@@ -58,13 +58,16 @@ Choice = tuple[dict[str, Any], str]
 
 def auto_settings(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
     """The values to lay beneath the `given` ones. The choices and their reasons are logged."""
+    check_memory(config)  # Absurd sizes are refused before the corpus is read.
     selection = select(config)
     sources, targets = map(sum, zip(*(r.characters for r in selection.split.reports), strict=True))
     gpus, cores = _devices(config)
     work = cores * (config.budget_seconds or _SECONDS_WITHOUT_A_BUDGET)
     size = _size(given, _tokens(targets, 8000), work)
     values = _recipe(size, given)
-    pieces = _pieces(selection, sources + targets, values["tokenizer"]["vocabulary_size"])
+    pieces = values["tokenizer"]["vocabulary_size"]
+    if config.tokenizer.kind in ("bpe", "unigram") and not config.tokenizer.files:
+        pieces = _pieces(selection, sources + targets, pieces)
     tokens = _tokens(targets, flatten(given).get("tokenizer.vocabulary_size", pieces))
     tokens *= 2 if config.direction == "both" else 1
     batch = _batch(values["batch_tokens"], gpus, tokens)

@@ -3,6 +3,7 @@
 import pytest
 
 from kerasmt.distributed import hardware
+from kerasmt.distributed.devices import communication
 from kerasmt.distributed.hardware import Device
 from kerasmt.errors import UserError
 
@@ -83,3 +84,27 @@ def test_the_start_up_line_works_out_the_accumulation(gpus, workers, where, work
     assert hardware.describe([H100] * gpus, workers, "bfloat16", 24576, 8192) == (
         f"Training on {where}, in bfloat16. An update of 24,576 tokens is {work}."
     )
+
+
+@pytest.mark.parametrize(
+    ("gpus", "share", "words"),
+    [
+        ([H100, T4], 4096, []),
+        ([], 16, []),
+        ([Device("GPU", n, "Tesla V100", (7, 0)) for n in (0, 1)], 4096, ["cudnn-cu12<9.11"]),
+        ([Device("GPU", 0, "RTX 5090", (12, 0))], 4096, ["no kernels for RTX 5090"]),
+        ([H100, H100], 1024, ["only 1,024 tokens"]),
+    ],
+)
+def test_what_makes_gpus_fail_or_crawl_is_said(gpus, share, words):
+    warnings = hardware.gpu_warnings(gpus, share)
+    assert all(word in warning for word, warning in zip(words, warnings, strict=True))
+
+
+def test_float32_is_said_to_be_tf32_where_it_is():
+    lines = [hardware.describe([one], 1, "float32", 2048, None) for one in (H100, T4, CPU)]
+    assert ["TF32" in line for line in lines] == [True, False, False]
+
+
+def test_gpu_hosts_talk_through_nccl():
+    assert [communication(gpus).implementation.name for gpus in (4, 0)] == ["NCCL", "AUTO"]

@@ -85,3 +85,23 @@ def test_compact_adafactor_leaves_the_embeddings_of_absent_tokens_alone():
     optimizer = build_optimizer(OptimizerConfig(name="compact_adafactor"), 0.1, [matrix])
     optimizer.apply([tf.tile([[1.0], [1e-4], [0.0]], [1, 4])], [matrix])
     np.testing.assert_allclose(matrix.numpy()[:, 0], [0.975, 1, 1], atol=1e-4)
+
+
+def test_batched_muon_moves_weights_and_state_as_that_of_keras():
+    random = np.random.default_rng(0)
+    shapes = [("kernel", (6, 4)), ("kernel", (6, 4)), ("kernel", (3, 8)), ("embedding", (9, 4))]
+    starts = [(f"{name}{at}", random.normal(size=shape)) for at, (name, shape) in enumerate(shapes)]
+    starts += [("scale", random.normal(size=4))]
+    steps = [
+        [tf.constant(random.normal(size=w.shape), "float32") for _, w in starts] for _ in "123"
+    ]
+    ends, kinds = [], set()
+    for options in ({}, {"nesterov": True}):  # Any option selects Keras's own class.
+        variables = [keras.Variable(start.astype("f"), name=name) for name, start in starts]
+        optimizer = build_optimizer(OptimizerConfig(options=options), 0.1, variables)
+        for gradients in steps:
+            optimizer.apply(gradients, variables)
+        ends.append(np.concatenate([np.ravel(one) for one in variables + optimizer.variables]))
+        kinds.add(type(optimizer).__name__)
+    assert kinds == {"BatchedMuon", "Muon"}
+    np.testing.assert_allclose(*ends, atol=1e-5)

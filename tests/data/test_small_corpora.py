@@ -1,0 +1,91 @@
+"""Subword dropout, and learning both directions."""
+
+import collections
+
+import numpy as np
+import pytest
+
+from kerasmt import UserError
+from kerasmt.config.data import DataConfig
+from kerasmt.data.parallel.demo import demo_pairs
+from kerasmt.data.parallel.prepare import prepare
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    file = tmp_path_factory.mktemp("corpus") / "pairs.tsv"
+    file.write_text("en\tde\n" + "".join(f"{a}\t{b}\n" for a, b in demo_pairs(400)), "utf-8")
+
+    def make(direction="forward", **tokenizer):
+        tokenizer = {"vocabulary_size": 500} | tokenizer
+        given = {"batch_tokens": 512, "direction": direction, "tokenizer": tokenizer}
+        return prepare(DataConfig(train=file, **given))
+
+    return make
+
+
+def examples(batches):
+    """Each pair's ids."""
+    return [
+        (tuple(sources[in_source == number]), tuple(targets[in_target == number]))
+        for inputs, labels, _ in batches
+        for sources, in_source, targets, in_target in zip(
+            inputs["source"],
+            inputs["source_segments"],
+            labels,
+            inputs["target_segments"],
+            strict=True,
+        )
+        for number in range(1, in_target.max() + 1)
+    ]
+
+
+def texts(data, found):
+    return collections.Counter(tuple(data.vocabulary.source.decode(pair)) for pair in found)
+
+
+@pytest.mark.parametrize("kind", ["bpe", "unigram"])
+def test_dropout_spells_the_same_texts_anew_in_each_epoch(prepared, kind):
+    plain, data = prepared("both", kind=kind), prepared("both", kind=kind, dropout=0.2)
+    assert data.vocabulary.fingerprint() == plain.vocabulary.fingerprint()
+    whole, loader = examples(plain.train_loader(1)), data.train_loader(1)
+    first, second = examples(loader(0)), examples(loader(1))
+    assert texts(data, first) == texts(data, second) == texts(plain, whole)
+    assert len(set(first) & set(second)) < len(first) / 4
+    lengths = [sum(len(target) for _, target in found) for found in (first, whole)]
+    assert 1.05 < lengths[0] / lengths[1] < 1.35
+    (tag,) = data.vocabulary.tag_ids("reverse")
+    assert sum(source[0] == tag for source, _ in first) == len(first) / 2
+    assert examples(data.valid_loader()) == examples(plain.valid_loader())
+
+
+def test_dropout_follows_from_the_seed_and_the_position(prepared):
+    data = prepared(dropout=0.5)
+    whole = list(data.train_loader(1).seek(3))
+    rest = data.train_loader(1).seek(3, whole[2][1])
+    for (expected, _), (found, _) in zip(whole[3:], rest, strict=True):
+        np.testing.assert_equal(found, expected)
+    assert set(examples(data.train_loader(2)(3))) != set(examples(one for one, _ in whole))
+
+
+def test_both_directions_hold_each_pair_each_way_and_validate_forward(prepared):
+    forward, both = prepared(), prepared("both")
+    pairs = texts(forward, examples(forward.train_loader(1)))
+    swapped = collections.Counter(pair[::-1] for pair in pairs.elements())
+    assert texts(both, examples(both.train_loader(1))) == pairs + swapped
+    assert both.valid_pairs == forward.valid_pairs
+    assert both.vocabulary.languages == ("en", "de")
+    assert both.vocabulary.languages_of("reverse") == ("de", "en")
+
+
+def test_the_reverse_direction_alone_is_a_model_of_that_direction(prepared):
+    forward, reverse = prepared(), prepared("reverse")
+    assert reverse.vocabulary.languages_of(None) == ("de", "en")
+    assert [pair[1::-1] for pair in reverse.valid_pairs] == [p[:2] for p in forward.valid_pairs]
+    source, target = next(iter(texts(forward, examples(forward.train_loader(1)))))
+    assert [reverse.seen_sources.count([one]) for one in (source, target)] == [0, 1]
+
+
+def test_separate_tokenizers_cannot_swap_sides(prepared):
+    with pytest.raises(UserError, match="joint tokenizer"):
+        prepared("both", joint=False)
