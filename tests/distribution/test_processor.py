@@ -52,7 +52,15 @@ def test_a_new_run_takes_bfloat16_and_a_stored_one_keeps_its_own(with_bfloat16, 
 @pytest.mark.slow
 def test_xla_takes_the_flags_and_resuming_with_them_is_exact(tmp_path):
     environment = os.environ | {"XLA_FLAGS": f"{QUICK_COMPILING} {ONEDNN}"}
-    options = ["--preset", "micro", "--schedule.steps", "12", "--validation.metrics", "chrf", "--max-steps"]
+    options = [
+        "--preset",
+        "micro",
+        "--schedule.steps",
+        "12",
+        "--validation.metrics",
+        "chrf",
+        "--max-steps",
+    ]
     for name, steps in (("whole", 12), ("parts", 5), ("parts", 12)):
         result = run("train", "--name", name, *options, steps, cwd=tmp_path, env=environment)
         assert result.returncode == 0, result.stderr
