@@ -1,10 +1,10 @@
-"""Sentences a second at beam 5, and cold starts: TensorFlow against CTranslate2 in float32.
+"""Sentences a second at beam 5, and cold starts: both engines against CTranslate2 called directly.
 
     python benchmarks/decoding_speed.py checkpoints/multi30k MULTI30K_FOLDER
 
 Each decoder runs on the CPU in a process of its own, from text to text, after a warm-up. The
-baseline is CTranslate2 called directly, with the same batch size and all cores. The exit status is
-1 if the TensorFlow decoder falls below 0.4 of it.
+baseline has the same batch size, float32 and all cores. The exit status is 1 if the default engine
+falls below 0.9 of it or takes over 2 s to its first line, or if TensorFlow falls below 0.4.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from kerasmt import DecodingConfig, Translator, Vocabulary
@@ -24,14 +25,14 @@ from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
 from kerasmt.data.tokenization.tokenizer import usable_cores
 
 SETTINGS = DecodingConfig(beam=5)
-LEAST_RATIO = 0.4
+LEAST_RATIOS, LONGEST_START = {"auto": 0.9, "tensorflow": 0.4}, 2.0
 KERASMT = [sys.executable, "-m", "kerasmt"]
 
 Translate = Callable[[list[str]], list[str]]
 
 
-def through_kerasmt(model: Path) -> Translate:
-    translator = Translator.load(model, raw=True)
+def through_kerasmt(engine: str, model: Path) -> Translate:
+    translator = Translator.load(model, engine=engine, raw=True)
     return lambda lines: translator.translate(lines, **SETTINGS.model_dump())
 
 
@@ -69,11 +70,11 @@ def speed(
     return len(lines) / statistics.median(seconds), outputs
 
 
-def cold_start(model: Path, line: str) -> float:
+def cold_start(model: Path, engine: str, line: str) -> float:
     """Seconds from starting `kerasmt translate` to reading its first line."""
-    start = time.perf_counter()
+    command, start = [*KERASMT, "translate", model, "--engine", engine], time.perf_counter()
     with subprocess.Popen(
-        [*KERASMT, "translate", model], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
     ) as process:
         process.stdin.write(f"{line}\n".encode())
         if not process.stdout.readline().strip():
@@ -96,19 +97,15 @@ def main() -> None:
         run, export = options.run, Path(folder, "export")
         command = [*KERASMT, "export", run, "--format", "ctranslate2", "--output", export]
         subprocess.run(command, check=True)
-        decoders = {
-            "CTranslate2 alone": (ctranslate2_alone, export),
-            "kerasmt, export": (through_kerasmt, export),
-            "kerasmt, TensorFlow": (through_kerasmt, run),
-        }
+        decoders = {"CTranslate2 alone": (ctranslate2_alone, export)}
+        decoders |= {engine: (partial(through_kerasmt, engine), run) for engine in LEAST_RATIOS}
         results = {}
         for name, (load, model) in decoders.items():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 results[name] = pool.submit(speed, load, model, lines, options.repeats).result()
         starts = {
-            name: statistics.median(cold_start(model, lines[0]) for _ in range(options.repeats))
-            for name, (load, model) in decoders.items()
-            if load is through_kerasmt
+            name: statistics.median(cold_start(run, name, lines[0]) for _ in range(options.repeats))
+            for name in LEAST_RATIOS
         }
 
     base_rate, base_outputs = results["CTranslate2 alone"]
@@ -118,8 +115,8 @@ def main() -> None:
         same = statistics.fmean(map(str.__eq__, outputs, base_outputs))
         start = f"{starts[name]:.2f} s" if name in starts else ""
         print(f"{name:20} {rate:11.1f} {rate / base_rate:6.2f} {same:10.1%} {start:>11}")
-    if results["kerasmt, TensorFlow"][0] < LEAST_RATIO * base_rate:
-        sys.exit(f"The TensorFlow decoder is below {LEAST_RATIO} of CTranslate2's speed.")
+    is_slow = any(results[name][0] < least * base_rate for name, least in LEAST_RATIOS.items())
+    sys.exit(is_slow or starts["auto"] > LONGEST_START)
 
 
 if __name__ == "__main__":

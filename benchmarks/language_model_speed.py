@@ -65,8 +65,8 @@ def main() -> None:
             running.enter_context(contestant)
         rounds.run(contestants)
     speeds = {name: rounds.speed(one, recipe["batch_tokens"]) for name, one in contestants.items()}
-    ratio = statistics.median(speeds["kerasmt"].over(speeds["PyTorch"]))
-    print(f"{ratio:.2f} times PyTorch; the target is {TARGET_RATIO}.")
+    ratio = statistics.median(speeds["kerasmt, own layers and Muon"].over(speeds["PyTorch"]))
+    print(f"The default is {ratio:.2f} times PyTorch; the target is {TARGET_RATIO}.")
     print_table(speeds, "PyTorch")
     sys.exit(ratio < TARGET_RATIO)
 

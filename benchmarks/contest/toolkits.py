@@ -1,19 +1,21 @@
 """How each toolkit is told to train the same model, and how its log is read."""
 
 import abc
+import contextlib
 import re
 import statistics
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import yaml
 
 from contest.contestant import Contestant
 from contest.multi30k import Pieces, corpus
-from kerasmt import ModelConfig
+from contest.speeds import Rounds, Speed
+from kerasmt import ModelConfig, TrainConfig
 from kerasmt.config.base import merge
 
 BATCH_TOKENS, DROPOUT, SMOOTHING, RATE = 2048, 0.2, 0.1, 0.001
@@ -23,6 +25,10 @@ TUNED_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",
 }
+PRESETS = ("tiny", "small")
+_REPORT_EVERY = {"tiny": 5, "small": 1}
+_WARM_STEPS = {"tiny": 15, "small": 3}
+_STEPS_IN_A_ROUND = {"tiny": 10, "small": 2}
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class Job:
     preset: str
     model: ModelConfig
     report_every: int
+
+    @classmethod
+    def of(cls, pieces: Pieces, preset: str) -> Self:
+        return cls(pieces, preset, TrainConfig(preset=preset).model, _REPORT_EVERY[preset])
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,21 @@ class Toolkit(abc.ABC):
     @abc.abstractmethod
     def tokens_in_a_step(self, job: Job, output: str) -> float:
         """Real target tokens, with END and without padding."""
+
+
+def measure(toolkits: Sequence[Toolkit], job: Job, count: int) -> dict[str, Speed]:
+    """Each toolkit's speed over `count` rounds."""
+    rounds = Rounds(_WARM_STEPS[job.preset], _STEPS_IN_A_ROUND[job.preset], count)
+    with contextlib.ExitStack() as running:
+        contestants = {
+            one.name: running.enter_context(one.start(job, job.pieces.folder / f"{job.preset}{at}"))
+            for at, one in enumerate(toolkits)
+        }
+        rounds.run(contestants)
+    return {
+        one.name: rounds.speed(contestant, one.tokens_in_a_step(job, contestant.output))
+        for one, contestant in zip(toolkits, contestants.values(), strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -195,6 +220,7 @@ class OpenNmtTf(Toolkit):
 
 @dataclass(frozen=True)
 class Sockeye(Toolkit):
+    flags: Sequence[str] = ()
     progress = r"E=\d+ B=(\d+)"
 
     def arguments(self, job: Job, folder: Path) -> list[str]:
@@ -216,7 +242,7 @@ class Sockeye(Toolkit):
         )
         files = ["-s", file("train.en"), "-t", file("train.de")]
         files += ["-vs", file("val.en"), "-vt", file("val.de")]
-        return ["-c", program, *files, *flags.split()]
+        return ["-c", program, *files, *flags.split(), *self.flags]
 
     def tokens_in_a_step(self, job: Job, output: str) -> float:
         """Its reports count padding, but its table of buckets does not."""
