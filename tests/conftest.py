@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 
 import filelock
 import pytest
@@ -27,6 +28,8 @@ os.environ.update(
     XLA_FLAGS=xla_flags().removesuffix(ONEDNN).strip(),
 )
 compile_quickly()
+# A shell's background job ignores Ctrl-C, and the commands that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -87,7 +87,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = list(known)
     same_ending = [name for name in names if name.endswith("." + word.lstrip("-").split(".")[-1])]
     nearest = same_ending or difflib.get_close_matches(word, names, n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    return f" Did you mean {' or '.join(nearest[:3])}?" if nearest else ""
 
 
 def _names(kind: type[Settings], prefix: str = "") -> Iterator[str]:

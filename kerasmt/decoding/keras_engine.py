@@ -27,7 +27,7 @@ class KerasEngine:
     """
 
     def __init__(self, *models: Transformer) -> None:
-        self._models = models
+        self.models = models
         self._search = tf.function(self._search_graph, input_signature=_SEARCH, autograph=False)
         self._sample = tf.function(self._sample_graph, input_signature=_SAMPLE, autograph=False)
         self._score = tf.function(self._score_graph, input_signature=[_MATRIX] * 3, autograph=False)
@@ -73,7 +73,7 @@ class KerasEngine:
         return [weights[at, : len(ids), : len(sources[at])] for at, ids in enumerate(targets)]
 
     def _search_graph(self, *arguments: tf.Tensor) -> Found:
-        return beam_search(step_decoder(*self._models), *arguments)
+        return beam_search(step_decoder(*self.models), *arguments)
 
     def _sample_graph(self, *arguments: tf.Tensor) -> Found:
         *search, seeds, temperature, top_k, top_p = arguments
@@ -82,15 +82,15 @@ class KerasEngine:
             logits = truncate(allowed / temperature, top_k, top_p)
             return draw(logits, tf.gather(seeds, sentences), step)
 
-        return beam_search(step_decoder(*self._models), *search, propose=propose)
+        return beam_search(step_decoder(*self.models), *search, propose=propose)
 
     def _score_graph(self, source: tf.Tensor, target: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        logits = [one({"source": source, "target": target}, training=False) for one in self._models]
+        logits = [one({"source": source, "target": target}, training=False) for one in self.models]
         return tf.gather(mean_distribution(logits), labels, batch_dims=2)
 
     def _align_graph(self, source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         inputs = {"source": source, "target": target}
-        return tf.reduce_mean([model.cross_attention(inputs) for model in self._models], axis=0)
+        return tf.reduce_mean([model.cross_attention(inputs) for model in self.models], axis=0)
 
 
 def _teacher_forced(sources: Sequence[Ids], targets: Sequence[Ids]) -> tuple[np.ndarray, ...]:

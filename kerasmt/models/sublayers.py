@@ -55,6 +55,7 @@ class Part(keras.layers.Layer):
             epsilon=self.config.norm_epsilon, name=name, dtype=self.dtype_policy, autocast=False
         )
         norm.build((None, width))
+        norm.axis = -1  # Building fixed it for that rank, but queries and keys have more axes.
         return norm
 
     def make_dropout(self) -> HashedDropout:

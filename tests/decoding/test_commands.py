@@ -146,6 +146,7 @@ def test_n_best_from_a_compressed_file_and_chosen_weights(trained_run, sources, 
     path = tmp_path / "text.gz"
     path.write_bytes(gzip.compress(f"{sources[0]}\n\n".encode("utf-16")))
     options = ["--input", path, "--encoding", "utf-16", "--n-best", 8, "--checkpoint", "latest"]
+    options += ["--engine", "tensorflow"]
     first, blank = map(json.loads, call(translate, trained_run, *options, "--average", 2))
     assert blank == {"line": 2, "translations": [{"text": "", "score": 0}]}
     assert len({one["text"] for one in first["translations"]}) == 8
@@ -164,9 +165,9 @@ def test_only_the_flags_given_override_the_stored_settings(export, call, tmp_pat
 
     used, search = [], CTranslate2Engine.search
 
-    def recording(engine, sources, config, banned=()):
+    def recording(engine, sources, config, *more):
         used.append((config.beam, config.length_penalty))
-        return search(engine, sources, config, banned)
+        return search(engine, sources, config, *more)
 
     monkeypatch.setattr(CTranslate2Engine, "search", recording)
     text = write_lines(tmp_path / "text", ["The dog sees the cat."])

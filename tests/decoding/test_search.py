@@ -29,7 +29,7 @@ def engine():
 
 def next_log_probabilities(engine, source, prefixes):
     """[prefixes, vocabulary], by the full pass, which uses no cache."""
-    size = engine.model.target_vocabulary_size
+    size = engine.models[0].target_vocabulary_size
     targets = [[*prefix, token] for prefix in prefixes for token in range(size)]
     scores = engine.score([source] * len(targets), targets)
     return np.reshape([by_token[-2] for by_token in scores], (len(prefixes), size))
@@ -169,20 +169,20 @@ def test_finished_sentences_leave_the_batch(engine, monkeypatch):
 
     monkeypatch.setattr(CachedDecoder, "advance", counting)
     source = tf.constant([[4, END]] * 3)
-    beam_search(CachedDecoder(engine.model), source, tf.constant([1, 3, 2]), 50, 1.0)
+    beam_search(CachedDecoder(engine.models[0]), source, tf.constant([1, 3, 2]), 50, 1.0)
     assert sizes == [3, 3, 2, 1]
 
 
 def test_the_live_weights_are_read_even_when_they_are_not_finite(engine):
     before = engine.search(SOURCES, SHORT)
     try:
-        randomize(engine.model, seed=1)
+        randomize(engine.models[0], seed=1)
         assert engine.search(SOURCES, SHORT) != before
-        engine.model.output_matrix.assign(engine.model.output_matrix * math.nan)
+        engine.models[0].output_matrix.assign(engine.models[0].output_matrix * math.nan)
         for options in ({}, {"beam": 1}, {"sample": True, "top_p": 0.5}):
             assert engine.search(SOURCES, SHORT.with_options(options)) == [[]] * len(SOURCES)
     finally:
-        randomize(engine.model, seed=0)
+        randomize(engine.models[0], seed=0)
     assert engine.search(SOURCES, SHORT) == before
 
 

@@ -164,7 +164,7 @@ def test_an_export_without_a_direction_asks_for_one(published, tmp_path):
 def test_a_text_beyond_an_exports_positions_is_refused(published, tmp_path):
     export_model(published("marian"), tmp_path, "ctranslate2")
     engine = CTranslate2Engine(tmp_path, ModelFolder.open(tmp_path).vocabulary)
-    with pytest.raises(UserError, match="too long for this export"):
+    with pytest.raises(UserError, match="too long for CTranslate2"):
         engine.score([[5] * 2048], [[5]])
 
 

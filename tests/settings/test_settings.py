@@ -74,7 +74,7 @@ def test_the_rate_suits_the_optimizer_and_the_embeddings_the_tokenizer():
 def test_paths_are_relative_to_where_they_were_written(recipe, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     file = recipe("corpora: [{files: [../a.en, 'https://example.org/a.de']}]\nlog_dir: here")
-    config = resolved("--valid b.tsv", file)
+    config = resolved("--preset tiny --valid b.tsv", file)
     assert config.corpora[0].files == (str(tmp_path / "a.en"), "https://example.org/a.de")
     assert config.valid == (str(tmp_path / "b.tsv"),)
     assert config.log_dir == str(tmp_path / "recipes" / "here")
@@ -91,7 +91,7 @@ def test_paths_are_relative_to_where_they_were_written(recipe, tmp_path, monkeyp
     ],
 )
 def test_default_names(flags, name):
-    assert resolved(flags).name == name
+    assert resolved(f"--preset tiny {flags}").name == name
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_wrong_files_are_explained(text, words, recipe):
     ("flags", "words"),
     [
         ("--max-step 3", "Did you mean --max-steps"),
-        ("--dropout 0.1", "Did you mean --model.dropout"),
+        ("--dropout 0.1", "Did you mean --tokenizer.dropout or --model.dropout"),
         ("--lr 0.1", "Did you mean --optimizer.learning-rate"),
         ("--resume", "same command again"),
         ("a.en a.de", "as in: --train a.en"),

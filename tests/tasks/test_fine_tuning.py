@@ -9,6 +9,7 @@ import pytest
 from kerasmt import Trainer, Translator, UserError, train
 from kerasmt.data.parallel.demo import demo_pairs
 from kerasmt.data.parallel.overlap import SeenSources
+from kerasmt.data.parallel.prepare import prepare
 from kerasmt.data.tokenization.tokens import UNKNOWN
 from kerasmt.models.folder import ModelFolder
 from kerasmt.runs.folder import SEEN_SOURCES
@@ -84,7 +85,7 @@ def test_tokenizer_settings_learn_a_vocabulary_and_the_rows_follow(trained_run, 
     trainer, parent = Trainer.from_config(config), ModelFolder.open(trained_run)
     old_pieces = parent.vocabulary.target.pieces
     old_rows = parent.read_weights()["transformer-embedding-matrix"]
-    vocabulary, model = trainer.train_loader.vocabulary, trainer.model
+    vocabulary, model = prepare(config).vocabulary, trainer.model
     assert vocabulary.joint == joint
     for tokenizer, rows in [
         (vocabulary.source, model.source_matrix.numpy()),
