@@ -71,7 +71,8 @@ class Task(abc.ABC):
 
     def build_optimizer(self, model: keras.Model) -> keras.Optimizer:
         schedule = _schedule(self.config, self.schedule_steps())
-        return build_optimizer(self.config.optimizer, schedule, model.trainable_weights)
+        variables = model.trainable_weights
+        return build_optimizer(self.config.optimizer, schedule, variables, model.compute_dtype)
 
     def log_new_rate(self, stored: RunRecord, record: RunRecord, step: int) -> None:
         """Say what a new limit does to the rate of a run that resumes."""

@@ -16,6 +16,8 @@ class BatchedMuon(keras.optimizers.Muon):
     the arguments that `build_optimizer` gives, and takes gradients that are summed over replicas.
     """
 
+    iteration_dtype = "float32"
+    """The iteration is only approximate, so bfloat16 serves it as well (Jordan et al. 2024)."""
     _undecayed: frozenset[str] = frozenset()
 
     def build(self, var_list: Sequence[keras.Variable]) -> None:
@@ -66,7 +68,10 @@ class BatchedMuon(keras.optimizers.Muon):
         is_tall = stack.shape[1] > stack.shape[2]
         stack = tf.linalg.matrix_transpose(stack) if is_tall else stack
         stack /= tf.sqrt(tf.reduce_sum(tf.square(stack), (1, 2), keepdims=True)) + 1e-7
+        stack = tf.cast(stack, self.iteration_dtype)
+        eye = tf.eye(stack.shape[1], dtype=stack.dtype)
         for _ in range(self.ns_steps):
             gram = tf.matmul(stack, stack, transpose_b=True)
-            stack = self.muon_a * stack + (self.muon_b * gram + self.muon_c * gram @ gram) @ stack
+            stack = (self.muon_a * eye + gram @ (self.muon_b * eye + self.muon_c * gram)) @ stack
+        stack = tf.cast(stack, tf.float32)
         return tf.linalg.matrix_transpose(stack) if is_tall else stack

@@ -28,9 +28,12 @@ class UncorrectedAdam(keras.optimizers.Adam):
 
 
 def build_optimizer(
-    config: OptimizerConfig, schedule: Any, variables: Sequence[keras.Variable]
+    config: OptimizerConfig,
+    schedule: Any,
+    variables: Sequence[keras.Variable],
+    precision: str = "float32",
 ) -> keras.optimizers.Optimizer:
-    """An optimizer that decays only the matrices among `variables`."""
+    """An optimizer that decays only the matrices among `variables`, for a model in `precision`."""
     kind = _optimizer_class(config.name) if config.bias_correction else UncorrectedAdam
     arguments: dict[str, Any] = {"weight_decay": config.weight_decay}
     if "beta_1" in inspect.signature(kind).parameters:
@@ -49,6 +52,8 @@ def build_optimizer(
         optimizer = kind(learning_rate=schedule, **(arguments | config.options))
     except (TypeError, ValueError) as error:
         raise UserError(f"{kind.__name__} refuses --optimizer.options: {error}") from None
+    if isinstance(optimizer, BatchedMuon) and precision == "bfloat16":
+        optimizer.iteration_dtype = precision
     exempt = [variable for variable in variables if not _decays(variable, config)]
     optimizer.exclude_from_weight_decay(var_list=exempt)
     return optimizer

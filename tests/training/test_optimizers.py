@@ -105,3 +105,14 @@ def test_batched_muon_moves_weights_and_state_as_that_of_keras():
         kinds.add(type(optimizer).__name__)
     assert kinds == {"BatchedMuon", "Muon"}
     np.testing.assert_allclose(*ends, atol=1e-5)
+
+
+def test_muon_in_bfloat16_makes_nearly_the_same_update():
+    gradient = tf.constant(np.random.default_rng(0).normal(size=(32, 48)), "float32")
+    updates = []
+    for precision in ("float32", "bfloat16"):
+        matrix = keras.Variable(np.zeros((32, 48), "f"), name="kernel")
+        build_optimizer(OptimizerConfig(), 0.1, [matrix], precision).apply([gradient], [matrix])
+        updates.append(matrix.numpy())
+    exact, rounded = updates
+    assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.1
