@@ -47,6 +47,8 @@ def keep_freed_memory() -> None:
     mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_ARENA_MAX, 1)
+    # With oneDNN, TensorFlow would keep a second pool of freed memory beside glibc's.
+    os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
 
 
 def compile_quickly() -> None:
