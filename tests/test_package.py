@@ -117,3 +117,4 @@ def test_a_run_is_refused_before_tensorflow_loads(options, words, trained_run, t
     result = run("train", *options.split(), cwd=tmp_path, env=environment)
     assert (result.returncode, words in result.stderr) == (2, True)
     assert "tensorflow" not in result.stderr
+    assert "ml_dtypes" not in result.stderr

@@ -115,6 +115,16 @@ def test_a_long_line_is_translated_in_pieces_with_a_warning(warnings):
     assert found[0].score == -1 > found[1].score
 
 
+def test_a_line_with_no_spaces_reaches_the_model_once_in_short_pieces():
+    copying = translator(max_source_length=64)
+    line = "".join(random.Random(0).choices("abcdegost", k=20_000))
+    (found,) = copying.translate([line])
+    assert found.replace(" ", "") == line
+    lengths = [len(source) for batch in copying._translator.engine.batches for source in batch]
+    assert max(lengths) <= 64
+    assert sum(lengths) < 1.1 * len(ids(line))
+
+
 def test_every_piece_gets_the_tag():
     tagged = translator(tags={"de": ("en", "de"), "fr": ("en", "fr")}, max_source_length=8)
     tagged.translate(["the cat sees a dog . " * 3], tag="fr")
