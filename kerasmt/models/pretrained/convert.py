@@ -24,6 +24,7 @@ from kerasmt.models.pretrained.m2m100 import M2M100
 from kerasmt.models.pretrained.marian import Marian
 from kerasmt.models.pretrained.settings import GENERATION, PublishedSettings
 from kerasmt.models.pretrained.t5 import T5
+from kerasmt.models.pretrained.tensors import read_tensors
 from kerasmt.models.pretrained.token_files import COMMON_FILES, reorder
 from kerasmt.runs.cache import cache_folder, cache_key, cached
 from kerasmt.runs.folder import TOKENIZER, write_atomically
@@ -78,9 +79,6 @@ def _stamps(repository: Repository) -> list[tuple[str, int, int]]:
 
 
 def _convert(repository: Repository, folder: Path) -> None:
-    # Its 16-bit types take half a second to import, which every command would otherwise pay.
-    from kerasmt.models.pretrained.tensors import read_tensors
-
     """The small files come first, so that a model is refused before its weights are fetched."""
     settings = PublishedSettings(repository)
     family = _family(settings)

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401 (it teaches NumPy the type bfloat16)
 import numpy as np
 import safetensors
 
@@ -22,6 +21,9 @@ class Tensors(Mapping[str, np.ndarray]):
     """Each is read when it is asked for, as float32, so that only one need be in memory."""
 
     def __init__(self, repository: Repository, files: list[str]) -> None:
+        # This teaches NumPy bfloat16. It takes half a second, which no other command should pay.
+        import ml_dtypes  # noqa: F401
+
         self._repository, self.files = repository, files
         self._readers: dict[str, tuple[str, Callable[[], np.ndarray]]] = {}
         for file in files:

@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from kerasmt.errors import UserError
@@ -26,7 +25,7 @@ _STORAGES = {
     "DoubleStorage": np.float64,
     "FloatStorage": np.float32,
     "HalfStorage": np.float16,
-    "BFloat16Storage": ml_dtypes.bfloat16,
+    "BFloat16Storage": "bfloat16",  # `Tensors` has taught NumPy this name.
     "LongStorage": np.int64,
     "IntStorage": np.int32,
     "CharStorage": np.int8,
