@@ -21,7 +21,7 @@ from kerasmt.errors import UserError
 
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C
 _COUNT_BYTES = 8
-_STORAGES = {
+_STORAGES: dict[str, Any] = {
     "DoubleStorage": np.float64,
     "FloatStorage": np.float32,
     "HalfStorage": np.float16,
