@@ -3,7 +3,7 @@
     python benchmarks/peer_speed.py MULTI30K/tok
 
 All train a model of one size on the same pieces, with Adam and batches of 2,048 tokens. They stay
-in memory and take turns, so this needs about 16 GB. OpenNMT-tf needs Python 3.11.
+in memory and take turns, so this needs about 20 GB. OpenNMT-tf needs Python 3.11.
 """
 
 import argparse
@@ -34,28 +34,34 @@ TARGET_RATIOS = {"tiny": (2.2, 1.4), "small": (1.6, 1.15)}
 
 
 def own_entries(job: Job) -> list[Toolkit]:
-    """kerasmt as the peers are set up, and with its default optimizer."""
+    """kerasmt as the peers are set up. Preset tiny also shows its default optimizer."""
     flags = Kerasmt.like_the_peers(job)
     muon = ["--optimizer.name", "muon", "--optimizer.learning-rate", "0.01"]
-    return [Kerasmt("kerasmt", flags=flags), Kerasmt("kerasmt, Muon", flags=flags + muon)]
+    more = [Kerasmt("kerasmt, Muon", flags=flags + muon)] if job.preset == "tiny" else []
+    return [Kerasmt("kerasmt", flags=flags), *more]
 
 
-def peers(environments: Path) -> list[Toolkit]:
+def peers(environments: Path, preset: str) -> list[Toolkit]:
     eole, sockeye = install("eole", environments), install("sockeye", environments)
+    shipped = [
+        Eole("Eole", eole),
+        OpenNmtTf("OpenNMT-tf", install("opennmt", environments)),
+        Sockeye("Sockeye", sockeye),
+    ]
+    in_float32 = [
+        Eole("Eole, tuned", eole, TUNED_ALLOCATOR),
+        Sockeye("Sockeye, tuned", sockeye, TUNED_ALLOCATOR),
+    ]
     in_bfloat16 = [
         Eole(
             "Eole, tuned, bfloat16", eole, TUNED_ALLOCATOR, {"training": {"compute_dtype": "bf16"}}
         ),
         Sockeye("Sockeye, tuned, bfloat16", sockeye, TUNED_ALLOCATOR, ["--dtype", "bfloat16"]),
     ]
-    return [
-        Eole("Eole", eole),
-        Eole("Eole, tuned", eole, TUNED_ALLOCATOR),
-        OpenNmtTf("OpenNMT-tf", install("opennmt", environments)),
-        Sockeye("Sockeye", sockeye),
-        Sockeye("Sockeye, tuned", sockeye, TUNED_ALLOCATOR),
-        *(in_bfloat16 if has_bfloat16() else []),
-    ]
+    if not has_bfloat16():
+        return shipped + in_float32
+    # At preset small, all of them would not fit in memory together.
+    return shipped + (in_float32 if preset == "tiny" else []) + in_bfloat16
 
 
 def report(preset: str, speeds: dict[str, Speed], others: list[Toolkit]) -> bool:
@@ -78,11 +84,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     add_environments_option(parser)
     options = parser.parse_args()
-    others, met = peers(options.environments), []
+    met = []
     with tempfile.TemporaryDirectory() as name:
         pieces = Pieces(options.data.resolve(), Path(name))
         for preset in options.presets:
-            job = Job.of(pieces, preset)
+            job, others = Job.of(pieces, preset), peers(options.environments, preset)
             speeds = measure(own_entries(job) + others, job, options.rounds)
             met.append(report(preset, speeds, others))
     sys.exit(not all(met))
