@@ -23,6 +23,7 @@ def run_command(main: Callable[[Sequence[str]], None], arguments: Sequence[str])
     process.keep_freed_memory()
     process.compile_quickly()
     process.quieten_tensorflow()
+    process.import_less()
     show_messages()
     signal.signal(signal.SIGTERM, _interrupt)
     sys.argv = list(map(without_logins, sys.argv))  # Trackers record the command line.

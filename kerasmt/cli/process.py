@@ -9,9 +9,8 @@ import platform
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from importlib.machinery import PathFinder
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from kerasmt.distributed.cluster import find_cluster
 from kerasmt.distributed.hardware import listed_gpus
@@ -20,6 +19,7 @@ from kerasmt.errors import TrainingError, UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _LARGEST_C_INT = 2**31 - 1
+_OPTIONAL_FOR_KERAS = {"IPython", "jax", "matplotlib", "pandas", "scipy", "sklearn"}
 _ONEDNN_NOTICE = re.compile(rb".*(absl::InitializeLog|oneDNN custom operations are on).*\n")
 
 
@@ -65,18 +65,41 @@ def quieten_tensorflow() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         # It takes the traces of the step's several functions for one that is traced too often.
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
-        sys.meta_path.insert(0, _QuietTensorFlow)
+        # It announces oneDNN while it is imported, whatever its log level.
+        sys.meta_path.insert(0, _ImportWithin(_without_onednn_notice, ("tensorflow",)))
 
 
-class _QuietTensorFlow:
-    """TensorFlow announces oneDNN while it is imported, whatever its log level."""
+def import_less() -> None:
+    """Keep Keras from importing the optional packages that it would only use for other work."""
+    sys.meta_path.insert(0, _ImportWithin(_without_optional_packages, ("tensorflow", "keras")))
 
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = PathFinder.find_spec(name) if name == "tensorflow" else None
+
+class _ImportWithin(NamedTuple):
+    """A finder that has some packages imported within a context."""
+
+    context: Callable[[], contextlib.ContextDecorator]
+    packages: tuple[str, ...]
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self.packages:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec: Any = next(filter(None, (one.find_spec(name, path, target) for one in later)), None)
         if spec:
-            spec.loader.exec_module = _without_onednn_notice()(spec.loader.exec_module)
+            spec.loader.exec_module = self.context()(spec.loader.exec_module)
         return spec
+
+
+@contextlib.contextmanager
+def _without_optional_packages() -> Iterator[None]:
+    """They look absent within this, and anything may import them afterwards."""
+    hidden: dict[str, Any] = dict.fromkeys(_OPTIONAL_FOR_KERAS - sys.modules.keys())
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextlib.contextmanager

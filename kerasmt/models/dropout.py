@@ -17,12 +17,20 @@ class HashedDropout(keras.layers.Dropout):
     def call(self, inputs: tf.Tensor, training: bool | None = False) -> tf.Tensor:
         if not training or self.rate == 0:
             return inputs
-        seed = tf.cast(self.seed_generator.next(), tf.uint32)
-        rows, columns = (tf.cast(tf.range(tf.shape(inputs)[axis]), tf.uint32) for axis in (0, 1))
-        row_keys = _mix(_mix(rows + _mix(seed[0])) ^ _mix(seed[1] + _GOLDEN_RATIO))
-        noise = _mix(row_keys[:, None] + columns * _GOLDEN_RATIO)
-        kept = noise >= int(self.rate * 2**32)
+        seed, threshold = tf.cast(self.seed_generator.next(), tf.uint32), int(self.rate * 2**32)
+        kept = _noise(seed, tf.shape(inputs)) >= threshold
+        kept.set_shape(inputs.shape)
         return tf.where(kept, inputs * (1 / (1 - self.rate)), tf.zeros([], inputs.dtype))
+
+
+@tf.function(
+    input_signature=[tf.TensorSpec([2], tf.uint32), tf.TensorSpec([2], tf.int32)], autograph=False
+)
+def _noise(seed: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    """Even uint32 bits [tokens, width]. It is traced once, and not again for every layer."""
+    rows, columns = (tf.cast(tf.range(shape[axis]), tf.uint32) for axis in (0, 1))
+    row_keys = _mix(_mix(rows + _mix(seed[0])) ^ _mix(seed[1] + _GOLDEN_RATIO))
+    return _mix(row_keys[:, None] + columns * _GOLDEN_RATIO)
 
 
 def _mix(bits: tf.Tensor) -> tf.Tensor:

@@ -48,6 +48,7 @@ _BEFORE_THEY_EXISTED = {
     "reader_version": 1,
     "new_vocabulary": False,
     "cpu_precision": "float32",
+    "optimizer.newton_schulz_steps": 5,
 }
 
 

@@ -40,7 +40,7 @@ _SIZES = (
 _SIZE_SETTINGS = {"width", "heads", "head_size", "feed_forward", "encoder_layers", "decoder_layers"}
 _CORES_IN_A_GPU, _CORES_IN_A_WORKER, _SECONDS_WITHOUT_A_BUDGET = 200, 8, 8 * 3600
 _CHARACTERS_FOR_A_PIECE, _FEWEST_PIECES = 500, 1000
-_LEAST_STEPS, _MOST_EPOCHS, _STEPS_BETWEEN_VALIDATIONS = 2500, 80, 250
+_LEAST_STEPS, _MOST_EPOCHS, _STEPS_BETWEEN_VALIDATIONS = 3200, 80, 500
 _FEW_EPOCHS, _MANY_EPOCHS = 4, 20
 _UPDATE_FOR_A_GPU, _FEWEST_UPDATES_IN_AN_EPOCH = 2048, 50
 
@@ -85,7 +85,7 @@ def auto_settings(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, An
         (_regularisation(values["model"]["dropout"], epochs), f"{_about(epochs)} epochs"),
     ]
     _explain(choices, given)
-    if steps < _STEPS_BETWEEN_VALIDATIONS / 2 and not config.time_budget:
+    if steps < _STEPS_BETWEEN_VALIDATIONS and not config.time_budget:
         values["valid_every"] = _STEPS_BETWEEN_VALIDATIONS
     return merge(values, *(settings for settings, _ in choices))
 

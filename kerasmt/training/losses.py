@@ -72,7 +72,7 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
     def unfused(self, logits: tf.Tensor, labels: tf.Tensor) -> TokenLosses:
         """The same figures from `logits` [tokens, classes]."""
         unsmoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        correct = _at_least(logits, tf.gather(logits, labels, batch_dims=1)) == 1
+        correct = tf.gather(logits, labels, batch_dims=1) > _highest_but(labels, logits)
         return TokenLosses(self.call(labels, logits), unsmoothed, tf.cast(correct, tf.float32))
 
     def _constant(self, classes: int) -> float:
@@ -163,10 +163,10 @@ class _Softmax(NamedTuple):
 
 
 def _whole_softmax(logits: tf.Tensor, labels: tf.Tensor) -> _Softmax:
-    highest, label_logit = tf.reduce_max(logits, axis=1), tf.gather(logits, labels, batch_dims=1)
+    rival, label_logit = _highest_but(labels, logits), tf.gather(logits, labels, batch_dims=1)
+    highest = tf.maximum(rival, label_logit)
     exponentials = tf.exp(logits - highest[:, None])
-    wins = _at_least(logits, label_logit) == 1
-    return _Softmax(exponentials, highest, label_logit, wins, tf.zeros_like(highest))
+    return _Softmax(exponentials, highest, label_logit, label_logit > rival, tf.zeros_like(highest))
 
 
 def _sampled_softmax(
@@ -183,20 +183,20 @@ def _sampled_softmax(
     ids, weights = candidates
     columns = tf.range(1, ids.shape[0] + 1)
     column = tf.gather(tf.math.unsorted_segment_sum(columns, ids, classes), labels) - 1
-    drawn, column = column >= 0, tf.maximum(column, 0)
+    rival, drawn, column = _highest_but(column, logits), column >= 0, tf.maximum(column, 0)
     # The product's own value, where there is one: in 16 bits the two differ, and must cancel.
     label_logit = tf.where(drawn, tf.gather(logits, column, batch_dims=1), label_logit)
-    highest = tf.maximum(tf.reduce_max(logits, axis=1), label_logit)
+    highest = tf.maximum(rival, label_logit)
     exponentials = tf.exp(logits - highest[:, None]) * weights
     counted = tf.where(drawn, tf.gather(weights, column), 0.0)
     extra = (1 - counted) * tf.exp(label_logit - highest)
-    wins = _at_least(logits, label_logit) == tf.cast(drawn, tf.float32)
-    return _Softmax(exponentials, highest, label_logit, wins, extra)
+    return _Softmax(exponentials, highest, label_logit, label_logit > rival, extra)
 
 
-def _at_least(logits: tf.Tensor, label_logit: tf.Tensor) -> tf.Tensor:
-    """How many logits reach the label's. A tie is no win, or a collapsed model would look right."""
-    return tf.reduce_sum(tf.cast(~(logits < label_logit[:, None]), tf.float32), axis=1)
+def _highest_but(columns: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The logit that each label must beat. A tie is no win, or a collapsed model would be right."""
+    is_label = tf.equal(tf.range(tf.shape(logits)[1]), tf.cast(columns, tf.int32)[:, None])
+    return tf.reduce_max(tf.where(is_label, -math.inf, logits), axis=1)
 
 
 class Consistency(NamedTuple):

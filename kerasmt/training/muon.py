@@ -7,11 +7,17 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+# Each quintic is the minimax fit to 1 on what the one before makes of [0.01, 1], with 2% of room
+# above for rounding (the method of Amsel et al. 2025). They end between 0.71 and 1.29.
+_THREE_STEPS = ((7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194))
+_MEAN_OF_FIVE_STEPS = 0.9
+
 
 @keras.saving.register_keras_serializable(package="kerasmt")
 class BatchedMuon(keras.optimizers.Muon):
     """Makes the same update, with one Newton-Schulz iteration for all matrices of a shape.
 
+    With `ns_steps=3`, it takes coefficients that do in three steps nearly what Keras's do in five.
     It has the same variables, so either resumes from the other's checkpoint. It implements only
     the arguments that `build_optimizer` gives, and takes gradients that are summed over replicas.
     """
@@ -69,9 +75,28 @@ class BatchedMuon(keras.optimizers.Muon):
         stack = tf.linalg.matrix_transpose(stack) if is_tall else stack
         stack /= tf.sqrt(tf.reduce_sum(tf.square(stack), (1, 2), keepdims=True)) + 1e-7
         stack = tf.cast(stack, self.iteration_dtype)
-        eye = tf.eye(stack.shape[1], dtype=stack.dtype)
-        for _ in range(self.ns_steps):
-            gram = tf.matmul(stack, stack, transpose_b=True)
-            stack = (self.muon_a * eye + gram @ (self.muon_b * eye + self.muon_c * gram)) @ stack
+        if self.ns_steps == len(_THREE_STEPS):
+            stack = _newton_schulz(stack, _THREE_STEPS, tighten=True) * _MEAN_OF_FIVE_STEPS
+        else:
+            stack = _newton_schulz(stack, [(self.muon_a, self.muon_b, self.muon_c)] * self.ns_steps)
         stack = tf.cast(stack, tf.float32)
         return tf.linalg.matrix_transpose(stack) if is_tall else stack
+
+
+def _newton_schulz(
+    stack: tf.Tensor, quintics: Sequence[tuple[float, float, float]], tighten: bool = False
+) -> tf.Tensor:
+    """Apply each odd quintic to the singular values of wide matrices [matrices, rows, columns].
+
+    The first Gram matrix's norm bounds the largest singular value more closely than the matrix's
+    own. To `tighten` is to divide by that bound, which lifts the small values at no cost.
+    """
+    eye = tf.eye(stack.shape[1], dtype=stack.dtype)
+    for number, (a, b, c) in enumerate(quintics):
+        gram, scale = tf.matmul(stack, stack, transpose_b=True), 1.0
+        if tighten and not number:
+            squares = tf.reduce_sum(tf.square(tf.cast(gram, tf.float32)), (1, 2), keepdims=True)
+            scale = tf.cast((squares + 1e-12) ** -0.25, stack.dtype)
+            gram *= scale * scale
+        stack = (scale * (a * eye + gram @ (b * eye + c * gram))) @ stack
+    return stack

@@ -47,7 +47,8 @@ def build_optimizer(
             "adam_weight_decay": config.weight_decay * config.adam_rate_ratio,
             "rms_rate": None,
         }
-        kind = kind if config.options else BatchedMuon
+        if not config.options:
+            kind, arguments["ns_steps"] = BatchedMuon, config.newton_schulz_steps
     try:
         optimizer = kind(learning_rate=schedule, **(arguments | config.options))
     except (TypeError, ValueError) as error:

@@ -164,11 +164,14 @@ class Step:
             tf.function(trace, autograph=False).get_concrete_function()
         return [one for one in written if one.aggregation == "none" and "float" in one.dtype]
 
-    def _seeds(self, step: int, slice_number: int) -> tf.Tensor:
-        """A state for each seed generator, [generators, 2], that depends only on the position."""
+    def _seeds(self, step: int, slice_number: int) -> list[tf.Tensor]:
+        """A state [2] for each seed generator, which depends only on the position.
+
+        Given rows of one tensor, XLA would compile every layer's dropout apart, for its own row.
+        """
         sequence = np.random.SeedSequence([self._config.seed, step, slice_number])
         words = sequence.generate_state(2 * len(self._seed_states)) >> 2  # Room to count up.
-        return tf.constant(words.reshape(-1, 2), tf.int32)
+        return tf.unstack(words.reshape(-1, 2).astype(np.int32))
 
     def _note_shapes(self, slices: Sequence[Any]) -> None:
         shapes = tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices))
@@ -199,15 +202,15 @@ class Step:
     def _add_gradients(
         self,
         weighted: tuple[Batch, tf.Tensor],
-        seeds: tf.Tensor,
+        seeds: list[tf.Tensor],
         counts: Tensors,
         loss_scale: tf.Tensor,
         add_to_earlier: tf.Tensor,
     ) -> tuple[Tensors, tf.Tensor | None]:
         """The metric sums. A lone replica also gives the gradients' norm, which saves a call."""
         batch, weight = weighted
-        for index, state in enumerate(self._seed_states):
-            state.value.assign(tf.cast(seeds[index], state.dtype))
+        for state, seed in zip(self._seed_states, seeds, strict=True):
+            state.value.assign(tf.cast(seed, state.dtype))
         with tf.GradientTape() as tape:
             loss, sums = self._objective.loss(self.model, batch, counts, training=True)
             scaled = loss * weight * loss_scale
