@@ -19,7 +19,7 @@ from kerasmt.errors import TrainingError, UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _LARGEST_C_INT = 2**31 - 1
-_OPTIONAL_FOR_KERAS = {"IPython", "jax", "matplotlib", "pandas", "scipy", "sklearn"}
+_OPTIONAL_FOR_KERAS = {"IPython", "boto3", "jax", "matplotlib", "pandas", "scipy", "sklearn"}
 _ONEDNN_NOTICE = re.compile(rb".*(absl::InitializeLog|oneDNN custom operations are on).*\n")
 
 

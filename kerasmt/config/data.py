@@ -206,6 +206,9 @@ class DataConfig(FilteringConfig):
     """The most pairs to hold out where there is no validation corpus."""
     copy_share: float = Field(0.0, ge=0, le=0.5)
     """Rewrite this share of the training pairs, so that the model learns to copy placeholders."""
+    made_up_words: float = Field(0.0, ge=0, le=0.5)
+    """Add this many made-up words to both sides for each source word, anew in each epoch, so that
+    the model learns to copy names and other words that it does not know."""
     batch_tokens: int = Field(2048, ge=8, le=2**24)
     """Target slots for each update, over all devices."""
     tokenizer: TokenizerConfig = TokenizerConfig()

@@ -64,7 +64,7 @@ class TaskKind:
 
 _OF_TRANSLATION = frozenset(
     {"corpora", "exclude", "clean", "languages", "strip_inline_codes", "validation", "decoding"}
-    | {"model_class", "new_vocabulary", "copy_share", "direction", "monolingual"}
+    | {"model_class", "new_vocabulary", "copy_share", "made_up_words", "direction", "monolingual"}
 )
 _OF_TABLES = {"columns", "header", "corpus_format", "delimiter", "sheet", "skip_bad_rows"}
 _OF_TABLES |= {"backslash_escapes"}

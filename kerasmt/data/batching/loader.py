@@ -9,6 +9,7 @@ import numpy as np
 
 from kerasmt.config.data import TokenizerConfig
 from kerasmt.data.batching import mixing, packing
+from kerasmt.data.batching.made_up_words import MadeUpWords
 from kerasmt.data.batching.store import Sequences
 from kerasmt.data.batching.subword_dropout import SubwordDropout
 from kerasmt.data.tokenization.tokens import BEGIN, END
@@ -23,6 +24,7 @@ Sides = tuple[Sequences, Sequences]
 
 # Pairs packed at a time. Stored positions count these windows, so this cannot change.
 _WINDOW = 65_536
+_LENGTH_OF_MADE_UP_WORDS = 1.5  # In real words.
 
 
 class SequenceLoader:
@@ -205,8 +207,11 @@ class StoreLoader(SequenceLoader):
         batch_tokens: int,
         seed: int,
         dropout: float = 0,
+        made_up_words: float = 0,
     ) -> None:
-        self._set_up(source, target, vocabulary, batch_tokens, seed, True, stretch=1 + dropout)
+        stretch = 1 + dropout + _LENGTH_OF_MADE_UP_WORDS * made_up_words
+        self._set_up(source, target, vocabulary, batch_tokens, seed, True, stretch)
+        self._made_up = MadeUpWords(vocabulary.source, made_up_words) if made_up_words else None
         self._sizes, self._quotas = sizes, quotas
         tokenizers = (vocabulary.source, vocabulary.target) if dropout else ()
         self._dropouts = [SubwordDropout(tokenizer, dropout) for tokenizer in tokenizers]
@@ -215,6 +220,8 @@ class StoreLoader(SequenceLoader):
         sides = list(super()._take(window, random))
         for at, dropout in enumerate(self._dropouts):
             sides[at] = dropout(sides[at], self._widths[-1] - 1, random)
+        if self._made_up:
+            return self._made_up(sides[0], sides[1], self._widths[-1] - 1, random)
         return sides[0], sides[1]
 
     def _epoch_pairs(self, epoch: int) -> np.ndarray:

@@ -81,6 +81,7 @@ class PreparedData:
             batch_tokens=self.config.batch_tokens,
             seed=seed,
             dropout=self.config.tokenizer.dropout,
+            made_up_words=self.config.made_up_words,
         )
 
     def valid_loader(self) -> SequenceLoader:
@@ -222,10 +223,11 @@ def _encoded(
 ) -> tuple[Store, list[int]]:
     """The store and the size of each part. Over-long pairs are added to the split's reports."""
     parts = config.parts()
-    if config.direction != "forward" and (vocabulary.origin or not vocabulary.joint):
+    needs_both = config.direction != "forward" or config.made_up_words
+    if needs_both and (vocabulary.origin or not vocabulary.joint):
         raise UserError(
-            "--direction and --monolingual need a model that can read and write both languages: "
-            "one with a joint tokenizer, and not a published one."
+            "--direction, --monolingual and --made-up-words need a model that can read and write "
+            "both languages: one with a joint tokenizer, and not a published one."
         )
     folder = _cached(
         "stores",
