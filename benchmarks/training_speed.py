@@ -55,7 +55,7 @@ def plain_speed(data: Path, run: Path, steps: int) -> float:
     import tensorflow as tf
 
     import kerasmt
-    from kerasmt.training.optimizers import build_optimizer
+    from kerasmt.training.optimizers.build import build_optimizer
 
     config, vocabulary = (
         kerasmt.TrainConfig(preset="tiny"),

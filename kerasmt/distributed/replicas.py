@@ -73,6 +73,22 @@ class Replicas:
 
         return tf.function(on_every_replica, reduce_retracing=not jit_compile, autograph=False)
 
+    def updater(self, function: Callable, jit_compile: bool) -> Callable:
+        """`function(device, *arguments)` as a function of any mirrored variable and the arguments.
+
+        It runs once for each of this host's devices, where variables mean that device's copy.
+        """
+        # The device's number is an argument, so each device gets a trace with its own variables.
+        on_a_device = tf.function(function, jit_compile=jit_compile, autograph=False)
+
+        def on_every_device(variable: tf.Variable, *arguments: Any) -> None:
+            devices = iter(range(self.local_count))
+            self.strategy.extended.update(
+                variable, lambda _: on_a_device(next(devices), *arguments), group=False
+            )
+
+        return on_every_device
+
     def sum_over_hosts(self, sums: Mapping[str, Any]) -> dict[str, Any]:
         """Add up the hosts' sums, which have the same keys and shapes."""
         if not self.has_peers:

@@ -18,7 +18,7 @@ from kerasmt.runs.record import RunRecord
 from kerasmt.training.batch_stream import BatchStream
 from kerasmt.training.callbacks import EmbeddingTable
 from kerasmt.training.objectives import Objective
-from kerasmt.training.optimizers import build_optimizer, freeze
+from kerasmt.training.optimizers.build import build_optimizer, freeze
 from kerasmt.training.schedules import build_schedule
 
 logger = logging.getLogger("kerasmt")

@@ -17,6 +17,7 @@ from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import UserError
 from kerasmt.training.measuring import Meter, as_tensors, times
 from kerasmt.training.objectives import Batch, Objective, Tensors
+from kerasmt.training.optimizers.local import can_apply_locally
 from kerasmt.training.state import Outcome
 
 logger = logging.getLogger("kerasmt")
@@ -89,8 +90,14 @@ class Step:
             if not optimizer.built:
                 optimizer.build(self._variables)
         self.average = MovingAverage(self._variables, self._config.average_decay)
-        jit = self._config.jit_compile and self._replicas.local_count == 1
-        self._apply = tf.function(self._apply_gradients, jit_compile=jit, autograph=False)
+        jit, alone = self._config.jit_compile, self._replicas.local_count == 1
+        if alone or not can_apply_locally(optimizer, self._variables):
+            self._apply = tf.function(
+                self._apply_gradients, jit_compile=jit and alone, autograph=False
+            )
+        else:
+            self._apply_locally = self._replicas.updater(self._apply_on_a_device, jit)
+            self._apply = tf.function(self._apply_on_each_device, autograph=False)
 
     def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
         """Make update number `step + 1`, unless its gradients are not finite."""
@@ -197,7 +204,7 @@ class Step:
                 undo.callback(variable.assign, tf.identity(variable.value))
             yield undo.pop_all
 
-    # The functions below are traced. All but `_apply_gradients` run on each replica.
+    # The functions below are traced. Those that apply gradients do not run as replicas.
 
     def _add_gradients(
         self,
@@ -253,6 +260,21 @@ class Step:
         self.optimizer.apply(gradients, variables)
         self.average.update(step)
         return rate
+
+    def _apply_on_each_device(self, factor: tf.Tensor, step: tf.Tensor, reached: int) -> tf.Tensor:
+        """After the all-reduce every device has the gradients, so only scalars pass among them."""
+        rate = tf.identity(self.optimizer.learning_rate)
+        self._apply_locally(self._variables[0].value, factor, step, rate, reached)
+        return rate
+
+    def _apply_on_a_device(
+        self, device: int, factor: tf.Tensor, step: tf.Tensor, rate: tf.Tensor, _reached: int
+    ) -> None:
+        reached = sorted(self._reached)
+        gradients = [self._accumulators[index] * factor for index in reached]
+        self.optimizer.apply_locally(rate, gradients, [self._variables[at] for at in reached])
+        if not device:
+            self.average.update(step)
 
 
 def _release_freed_memory() -> None:

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from kerasmt import Trainer, UserError
+from kerasmt import ReduceOnPlateau, Trainer, UserError
 from kerasmt.config.run import TrainConfig
+from kerasmt.config.training import OptimizerConfig
 from kerasmt.distributed.devices import set_up_devices
+from kerasmt.training.optimizers.build import build_optimizer
 from tests.distribution import runs
 from tests.distribution.processes import Process
+from tests.training.toys import network, regression_batches, settings
 
 pytestmark = pytest.mark.slow
 TWO = ["cpu:0", "cpu:1"]
@@ -55,6 +58,38 @@ def test_the_consistency_loss_starts_midway_on_two_devices(process, recipe, tmp_
     process.call(train_with_consistency, recipe, tmp_path / "two", TWO)
     train_with_consistency(recipe, tmp_path / "one", ["cpu"])
     runs.assert_same_run(tmp_path / "two", tmp_path / "one", 1e-5)
+
+
+def update_on(devices, name):
+    """Each device's weights after three updates, the average, and the update's own graph."""
+    strategy = mirrored() if devices == 2 else tf.distribute.get_strategy()
+    with strategy.scope():
+        model = network()
+        rate = ReduceOnPlateau(0.05, patience=1)
+        optimizer = build_optimizer(OptimizerConfig(name=name), rate, model.trainable_weights)
+    config = settings(max_steps=3, average_decay=0.9, jit_compile=True)
+    batches = regression_batches([6, 6, 6])
+    trainer = Trainer(model, optimizer, "mse", batches, config=config, strategy=strategy)
+    trainer.train()
+    copies = zip(*(strategy.experimental_local_results(one.value) for one in model.weights), strict=True)
+    weights = [np.concatenate([np.ravel(one) for one in copy]) for copy in copies]
+    with trainer.averaged_weights():
+        average = np.concatenate([np.ravel(one) for one in model.weights])
+    scalars = np.float32(1), np.float32(0), len(model.trainable_weights)
+    operations = trainer._step._apply.get_concrete_function(*scalars).graph.get_operations()
+    calls = [one for one in operations if "_XlaMustCompile" in one.node_def.attr]
+    tensors = [out for one in operations for out in one.outputs if out.dtype != tf.resource]
+    return weights, average, [one.device[-5:] for one in calls], {one.shape.rank for one in tensors}
+
+
+@pytest.mark.parametrize("name", ["muon", "adamw", "compact_adafactor"])
+def test_each_device_makes_its_own_compiled_update(process, name):
+    (first, second), average, compiled_on, ranks = process.call(update_on, 2, name)
+    (expected,), expected_average, *_ = update_on(1, name)
+    assert np.array_equal(first, second)
+    np.testing.assert_allclose([first, average], [expected, expected_average], atol=1e-4)
+    assert compiled_on == ["CPU:0", "CPU:1"]
+    assert ranks == {0}, "no gradient or weight passes between the devices"
 
 
 def regress_on_two(**values):

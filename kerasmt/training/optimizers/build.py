@@ -10,8 +10,9 @@ import keras
 from kerasmt.config.base import suggest
 from kerasmt.config.training import OptimizerConfig
 from kerasmt.errors import UserError
-from kerasmt.training.adafactor import CompactAdafactor
-from kerasmt.training.muon import BatchedMuon
+from kerasmt.training.optimizers.adafactor import CompactAdafactor
+from kerasmt.training.optimizers.local import LocalAdamW
+from kerasmt.training.optimizers.muon import BatchedMuon
 
 _NOT_ALGORITHMS = ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
 
@@ -52,7 +53,7 @@ def build_optimizer(
     try:
         optimizer = kind(learning_rate=schedule, **(arguments | config.options))
     except (TypeError, ValueError) as error:
-        raise UserError(f"{kind.__name__} refuses --optimizer.options: {error}") from None
+        raise UserError(f"{config.name} refuses --optimizer.options: {error}") from None
     if isinstance(optimizer, BatchedMuon) and precision == "bfloat16":
         optimizer.iteration_dtype = precision
     exempt = [variable for variable in variables if not _decays(variable, config)]
@@ -70,7 +71,7 @@ def _optimizer_class(name: str) -> type[keras.optimizers.Optimizer]:
         title.lower(): kind
         for title, kind in inspect.getmembers(keras.optimizers, inspect.isclass)
         if issubclass(kind, keras.optimizers.Optimizer) and title not in _NOT_ALGORITHMS
-    } | {"compact_adafactor": CompactAdafactor}
+    } | {"adamw": LocalAdamW, "compact_adafactor": CompactAdafactor}
     if name not in known:
         raise UserError(
             f"--optimizer.name cannot be {name!r}. Choose from {', '.join(known)}."

@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from kerasmt.training.optimizers.local import LocalOptimizer
+
 # Each quintic is the minimax fit to 1 on what the one before makes of [0.01, 1], with 2% of room
 # above for rounding (the method of Amsel et al. 2025). They end between 0.71 and 1.29.
 _THREE_STEPS = ((7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194))
@@ -14,7 +16,7 @@ _MEAN_OF_FIVE_STEPS = 0.9
 
 
 @keras.saving.register_keras_serializable(package="kerasmt")
-class BatchedMuon(keras.optimizers.Muon):
+class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
     """Makes the same update, with one Newton-Schulz iteration for all matrices of a shape.
 
     With `ns_steps=3`, it takes coefficients that do in three steps nearly what Keras's do in five.
@@ -24,25 +26,25 @@ class BatchedMuon(keras.optimizers.Muon):
 
     iteration_dtype = "float32"
     """The iteration is only approximate, so bfloat16 serves it as well (Jordan et al. 2024)."""
-    _undecayed: frozenset[str] = frozenset()
 
     def build(self, var_list: Sequence[keras.Variable]) -> None:
         if not self.built:
             super().build(var_list)
             self._paths = tuple(variable.path for variable in var_list)
 
-    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
-        super().exclude_from_weight_decay(var_list, var_names)
-        self._undecayed = frozenset(variable.path for variable in var_list or ())
-
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
         self.build(trainable_variables)
-        rate, step = self.learning_rate, tf.cast(self.iterations + 1, tf.float32)
+        self.apply_locally(self.learning_rate, grads, trainable_variables)
+
+    def apply_locally(
+        self, rate: tf.Tensor, gradients: Sequence[tf.Tensor], variables: Sequence[keras.Variable]
+    ) -> None:
+        step = tf.cast(self.iterations + 1, tf.float32)
         correction = tf.sqrt(1 - self.adam_beta_2**step) / (1 - self.adam_beta_1**step)
         adam_rate = rate * self.adam_lr_ratio * correction
         places = {path: index for index, path in enumerate(self._paths)}
         by_shape = defaultdict(list)
-        for gradient, variable in zip(grads, trainable_variables, strict=True):
+        for gradient, variable in zip(gradients, variables, strict=True):
             gradient, index = tf.convert_to_tensor(gradient), places[variable.path]
             momentum, velocity = self.momentums[index].value, self.adam_velocities[index]
             if velocity is None:
@@ -52,9 +54,9 @@ class BatchedMuon(keras.optimizers.Muon):
                 update = adam_rate * self._adam_direction(gradient, momentum, velocity.value)
                 self._move(variable, update, rate, self.adam_weight_decay)
         for group in by_shape.values():
-            variables, directions = zip(*group, strict=True)
+            matrices, directions = zip(*group, strict=True)
             updates = tf.unstack(rate * self._orthogonalized(tf.stack(directions)))
-            for variable, update in zip(variables, updates, strict=True):
+            for variable, update in zip(matrices, updates, strict=True):
                 self._move(variable, update, rate, self.weight_decay)
         self.iterations.value.assign_add(1)
 
@@ -65,7 +67,7 @@ class BatchedMuon(keras.optimizers.Muon):
         return mean / (tf.sqrt(square) + self.epsilon)
 
     def _move(self, variable: Any, update: tf.Tensor, rate: tf.Tensor, decay: float) -> None:
-        if decay and variable.path not in self._undecayed:
+        if decay and self.decays(variable):
             update += rate * decay * variable.value
         variable.value.assign_sub(update)
 

@@ -6,11 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
+from kerasmt.training.optimizers.local import LocalOptimizer
+
 _EPSILON, _SMALLEST_SIZE, _DECAY_POWER = 1e-30, 1e-3, -0.8
 
 
 @keras.saving.register_keras_serializable(package="kerasmt")
-class CompactAdafactor(keras.optimizers.Optimizer):
+class CompactAdafactor(LocalOptimizer):
     """Adafactor (Shazeer and Stern 2018), whose rate is a share of each variable's own size.
 
     Keras's keeps a full copy of each matrix beside its two factors. This keeps only the factors.

@@ -1,0 +1,1 @@
+"""The optimizers that a run's settings name."""
