@@ -1,4 +1,4 @@
-"""Subword dropout, and learning both directions."""
+"""Subword dropout, made-up words, and learning both directions."""
 
 import collections
 
@@ -7,6 +7,8 @@ import pytest
 
 from kerasmt import UserError
 from kerasmt.config.data import DataConfig
+from kerasmt.data.batching.made_up_words import MadeUpWords
+from kerasmt.data.batching.store import Sequences
 from kerasmt.data.parallel.demo import demo_pairs
 from kerasmt.data.parallel.prepare import prepare
 
@@ -16,10 +18,10 @@ def prepared(tmp_path_factory):
     file = tmp_path_factory.mktemp("corpus") / "pairs.tsv"
     file.write_text("en\tde\n" + "".join(f"{a}\t{b}\n" for a, b in demo_pairs(400)), "utf-8")
 
-    def make(direction="forward", **tokenizer):
+    def make(direction="forward", made_up_words=0, **tokenizer):
         tokenizer = {"vocabulary_size": 500} | tokenizer
         given = {"batch_tokens": 512, "direction": direction, "tokenizer": tokenizer}
-        return prepare(DataConfig(train=file, **given))
+        return prepare(DataConfig(train=file, made_up_words=made_up_words, **given))
 
     return make
 
@@ -59,8 +61,50 @@ def test_dropout_spells_the_same_texts_anew_in_each_epoch(prepared, kind):
     assert examples(data.valid_loader()) == examples(plain.valid_loader())
 
 
-def test_dropout_follows_from_the_seed_and_the_position(prepared):
-    data = prepared(dropout=0.5)
+@pytest.mark.parametrize("kind", ["bpe", "unigram", "character"])
+def test_made_up_words_join_both_sides_alike_and_leave_the_rest(prepared, kind):
+    options = {"kind": kind, "vocabulary_size": 330}
+    plain, data = prepared("both", **options), prepared("both", 0.2, **options)
+    (tag,) = data.vocabulary.tag_ids("reverse")
+    loaders = plain.train_loader(1), data.train_loader(1)
+    window = np.arange(len(examples(loaders[0])))
+    before, after = (loader._take(window, np.random.default_rng(0)) for loader in loaders)
+    assert [one[0] == tag for one in after[0].split()] == list(window >= len(window) / 2)
+    added = []
+    for old, new in zip(before, after, strict=True):
+        old, new = (data.vocabulary.source.decode(one.split()) for one in (old, new))
+        words = [(a.split(), b.split()) for a, b in zip(old, new, strict=True)]
+        assert all(is_subsequence(*pair) for pair in words)
+        added.append([collections.Counter(b) - collections.Counter(a) for a, b in words])
+    assert added[0] == added[1]
+    count = sum(one.total() for one in added[0])
+    assert 0.15 < count / sum(len(a) for a, _ in words) < 0.25
+    assert len({word for one in added[0] for word in one}) > count / 3
+    assert examples(data.valid_loader()) == examples(plain.valid_loader())
+
+
+def is_subsequence(part, whole):
+    rest = iter(whole)
+    return all(word in rest for word in part)
+
+
+def test_made_up_words_leave_out_what_would_not_fit_or_has_no_place(prepared):
+    tokenizer = prepared(vocabulary_size=300).vocabulary.source
+    texts = [("the goat", ""), ("", "die Ziege"), ("the goat " * 9, "Ziege"), ("goat", "Ziege")]
+    source, target = (Sequences.of(tokenizer.encode(side)) for side in zip(*texts, strict=True))
+    found = MadeUpWords(tokenizer, 1)(source, target, source.lengths()[2], np.random.default_rng(0))
+    for old, new in zip((source, target), found, strict=True):
+        assert list(new.lengths() > old.lengths()) == [False, False, False, True]
+
+
+def test_made_up_words_need_one_tokenizer_for_both_sides(prepared):
+    with pytest.raises(UserError, match="joint tokenizer"):
+        prepared(made_up_words=0.1, joint=False)
+
+
+@pytest.mark.parametrize("given", [{"dropout": 0.5}, {"made_up_words": 0.5}])
+def test_what_is_drawn_follows_from_the_seed_and_the_position(prepared, given):
+    data = prepared(vocabulary_size=330, **given)
     whole = list(data.train_loader(1).seek(3))
     rest = data.train_loader(1).seek(3, whole[2][1])
     for (expected, _), (found, _) in zip(whole[3:], rest, strict=True):

@@ -71,7 +71,9 @@ def update_on(devices, name):
     batches = regression_batches([6, 6, 6])
     trainer = Trainer(model, optimizer, "mse", batches, config=config, strategy=strategy)
     trainer.train()
-    copies = zip(*(strategy.experimental_local_results(one.value) for one in model.weights), strict=True)
+    copies = zip(
+        *(strategy.experimental_local_results(one.value) for one in model.weights), strict=True
+    )
     weights = [np.concatenate([np.ravel(one) for one in copy]) for copy in copies]
     with trainer.averaged_weights():
         average = np.concatenate([np.ravel(one) for one in model.weights])

@@ -98,7 +98,8 @@ def test_batched_muon_moves_weights_and_state_as_that_of_keras():
     ends, kinds = [], set()
     for options in ({}, {"nesterov": True}):  # Any option selects Keras's own class.
         variables = [keras.Variable(start.astype("f"), name=name) for name, start in starts]
-        optimizer = build_optimizer(OptimizerConfig(options=options), 0.1, variables)
+        config = OptimizerConfig(options=options, newton_schulz_steps=5)
+        optimizer = build_optimizer(config, 0.1, variables)
         for gradients in steps:
             optimizer.apply(gradients, variables)
         ends.append(np.concatenate([np.ravel(one) for one in variables + optimizer.variables]))
@@ -116,3 +117,16 @@ def test_muon_in_bfloat16_makes_nearly_the_same_update():
         updates.append(matrix.numpy())
     exact, rounded = updates
     assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.1
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("values", [np.geomspace(1, 0.015, 32), np.ones(32), np.eye(32)[0], [0]])
+def test_three_steps_bring_singular_values_near_one_and_leave_zeros(values, precision):
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=(48, 32)), False)
+    matrix = keras.Variable(np.zeros((48, 32), "f"), name="kernel")
+    gradient = tf.constant(1e-3 * left * values @ right, "float32")
+    build_optimizer(OptimizerConfig(), 1.0, [matrix], precision).apply([gradient], [matrix])
+    moved = -np.diag(left.T @ matrix.numpy() @ right.T)
+    is_zero = np.broadcast_to(np.equal(values, 0), 32)
+    assert np.all((moved[~is_zero] > 0.55) & (moved[~is_zero] < 1.25))
+    assert np.all(np.abs(moved[is_zero]) < 0.1)

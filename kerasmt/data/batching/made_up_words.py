@@ -9,14 +9,14 @@ from kerasmt.data.batching.store import Sequences, ranges
 from kerasmt.data.tokenization.tokenizer import Tokenizer
 
 _WORD_START = "▁"
-_LONGEST_TAIL = 6
+_MOST_PIECES = 8
 
 
 class MadeUpWords:
     """Puts one before each source word with some probability, and as far into the target.
 
-    Each joins the first piece of a source word to the other pieces of another, so it looks like
-    the source language. Both sides must have this `tokenizer`.
+    Each joins the first half of a source word to the second half of another, so it looks like the
+    source language. Both sides must have this `tokenizer`.
     """
 
     def __init__(self, tokenizer: Tokenizer, probability: float) -> None:
@@ -34,14 +34,14 @@ class MadeUpWords:
         target_starts = np.flatnonzero(self._begins[target.tokens])
         if words is None or not len(target_starts):
             return source, target
-        pairs = np.searchsorted(source.offsets, places, side="right") - 1
+        pairs = _holding(source, places)
         share = (places - source.offsets[pairs]) / source.lengths(pairs)
         level = target.offsets[pairs] + share * target.lengths(pairs)
         target_places = target_starts[np.searchsorted(target_starts, level, side="right") - 1]
 
         added = np.bincount(pairs, words.lengths(), len(source))
         fits = np.maximum(source.lengths(), target.lengths()) + added <= longest
-        is_inside = (target.offsets[pairs] <= target_places) & (target_places <= level)
+        is_inside = _holding(target, target_places) == pairs
         kept = np.flatnonzero(fits[pairs] & is_inside)
         words = words.take(kept)
         return _inserted(source, places[kept], words), _inserted(target, target_places[kept], words)
@@ -52,15 +52,20 @@ class MadeUpWords:
         """None if no word has several pieces."""
         breaks = np.append(np.flatnonzero(~self._goes_on[tokens]), len(tokens))
         lengths = breaks[np.searchsorted(breaks, starts, side="right")] - starts
-        usable = np.flatnonzero((lengths > 1) & (lengths <= 1 + _LONGEST_TAIL))
+        usable = np.flatnonzero((lengths > 1) & (lengths <= _MOST_PIECES))
         if not len(usable):
             return None
         heads, tails = random.choice(usable, (2, count))
-        words = Sequences(
-            tokens[ranges(starts[tails], lengths[tails])], np.r_[0, np.cumsum(lengths[tails])]
-        )
-        words.tokens[words.offsets[:-1]] = tokens[starts[heads]]
-        return words
+        halves = (lengths + 1) // 2
+        firsts = np.stack([starts[heads], starts[tails] + halves[tails]], axis=1)
+        sizes = np.stack([halves[heads], lengths[tails] - halves[tails]], axis=1)
+        offsets = np.r_[0, np.cumsum(sizes.sum(axis=1))]
+        return Sequences(tokens[ranges(firsts.ravel(), sizes.ravel())], offsets)
+
+
+def _holding(side: Sequences, places: np.ndarray) -> np.ndarray:
+    """The number of the sequence that each place lies in."""
+    return np.searchsorted(side.offsets, places, side="right") - 1
 
 
 def _inserted(side: Sequences, places: np.ndarray, words: Sequences) -> Sequences:
