@@ -5,7 +5,9 @@ docs/training.md has the measurements behind these figures.
 
 import logging
 import math
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kerasmt.config.base import flag, flatten, merge, nest
@@ -15,6 +17,7 @@ from kerasmt.data.parallel.prepare import Selection, select
 from kerasmt.data.tokenization.tokenizer import usable_cores
 from kerasmt.distributed.cluster import find_cluster
 from kerasmt.distributed.hardware import check_memory, count_gpus
+from kerasmt.distributed.processor import fastest_precision
 
 logger = logging.getLogger("kerasmt")
 
@@ -27,7 +30,7 @@ class _Size(NamedTuple):
     least_training: float
     """Target tokens that the devices must get through in the time."""
     speed: float
-    """Target tokens a second on one core."""
+    """Target tokens a second on one core, in float32."""
 
 
 _WIDER = {"model": {"width": 256, "feed_forward": 1024}, "optimizer": {"learning_rate": 0.015}}
@@ -42,13 +45,17 @@ _CORES_IN_A_GPU, _CORES_IN_A_WORKER, _SECONDS_WITHOUT_A_BUDGET = 200, 8, 8 * 360
 _CHARACTERS_FOR_A_PIECE, _FEWEST_PIECES = 500, 1000
 _LEAST_STEPS, _MOST_EPOCHS, _STEPS_BETWEEN_VALIDATIONS = 3200, 80, 500
 _FEW_EPOCHS, _MANY_EPOCHS = 4, 20
+_CHARACTERS_THAT_TEACH_COPYING, _STEPS_TO_LEARN_COPYING = 30e6, 700
+_FEW_UNKNOWN_WORDS, _MOST_MADE_UP_WORDS = 0.05, 0.15
+_WORD = re.compile(r"[^\W\d_]+")
+_SPEED_IN_BFLOAT16 = 2
 _UPDATE_FOR_A_GPU, _FEWEST_UPDATES_IN_AN_EPOCH = 2048, 50
 
 CHOSEN = (
     *("preset", "model", "batch_tokens", "micro_batch_tokens", "average_decay", "valid_every"),
     *("tokenizer.vocabulary_size", "tokenizer.dropout", "direction", "loss.sampled_share"),
     *("optimizer.name", "optimizer.learning_rate", "optimizer.weight_decay"),
-    *("schedule.warmup_steps", "max_steps", "max_epochs"),
+    *("schedule.warmup_steps", "made_up_words", "max_steps", "max_epochs"),
 )
 """All that a plan may set. A stored run keeps its own values of these."""
 
@@ -63,6 +70,8 @@ def auto_settings(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, An
     sources, targets = map(sum, zip(*(r.characters for r in selection.split.reports), strict=True))
     gpus, cores = _devices(config)
     work = cores * (config.budget_seconds or _SECONDS_WITHOUT_A_BUDGET)
+    if not gpus and not find_cluster() and fastest_precision() == "bfloat16":
+        work *= _SPEED_IN_BFLOAT16
     size = _size(given, _tokens(targets, 8000), work)
     values = _recipe(size, given)
     pieces = values["tokenizer"]["vocabulary_size"]
@@ -84,6 +93,9 @@ def auto_settings(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, An
         (length, "a corpus of this size"),
         (_regularisation(values["model"]["dropout"], epochs), f"{_about(epochs)} epochs"),
     ]
+    is_small = sources + targets < _CHARACTERS_THAT_TEACH_COPYING
+    if config.tokenizer.joint and is_small and epochs * steps >= _STEPS_TO_LEARN_COPYING:
+        choices += _copying(selection, config.direction == "reverse")
     _explain(choices, given)
     if steps < _STEPS_BETWEEN_VALIDATIONS and not config.time_budget:
         values["valid_every"] = _STEPS_BETWEEN_VALIDATIONS
@@ -169,9 +181,37 @@ def _length(
 
 
 def _regularisation(usual: float, epochs: float) -> dict[str, Any]:
-    if epochs > _MANY_EPOCHS:
+    if epochs > 2 * _MANY_EPOCHS:
         return {"model": {"dropout": 0.3}, "tokenizer": {"dropout": 0.1}}
+    if epochs > _MANY_EPOCHS:
+        return {"model": {"dropout": 0.2}, "tokenizer": {"dropout": 0.05}}
     return {"model": {"dropout": 0.05 if epochs < _FEW_EPOCHS else usual}}
+
+
+def _copying(selection: Selection, is_reversed: bool) -> list[Choice]:
+    """Unknown words are best copied, if there are many and the two sides share a script."""
+    read, written = (1, 0) if is_reversed else (0, 1)
+    valid, split = selection.valid or selection.split.held_out, selection.split
+    sources, targets = (_words(pair[side] for pair in valid) for side in (read, written))
+    if not (_shares_script(sources, targets) and _shares_script(targets, sources)):
+        return []
+    training = zip(split.corpora, split.masks, strict=True)
+    known = _words(pair[read] for corpus, mask in training for pair in corpus.chosen(mask))
+    unknown = sum(sources[word] for word in sources.keys() - known.keys()) / sources.total()
+    if unknown < _FEW_UNKNOWN_WORDS:
+        return []
+    rate = min(round(2 * unknown, 2), _MOST_MADE_UP_WORDS)
+    return [({"made_up_words": rate}, f"{unknown:.0%} unknown words in the validation sources")]
+
+
+def _words(texts: Iterable[Any]) -> Counter[str]:
+    return Counter(word for text in texts for word in _WORD.findall(text.casefold()))
+
+
+def _shares_script(words: Counter[str], others: Counter[str]) -> bool:
+    """Whether most of the words' letters occur in the others."""
+    alphabet, letters = set().union(*others), "".join(words.elements())
+    return sum(letter in alphabet for letter in letters) > len(letters) / 2
 
 
 def _about(number: float) -> str:

@@ -34,19 +34,20 @@ def corpus(tmp_path, monkeypatch):
 def planned(corpus, monkeypatch):
     """The plan for a corpus with this many characters on each side."""
 
-    def plan(characters, cores=2, gpus=0, **given):
+    def plan(characters, cores=2, gpus=0, precision="float32", **given):
         monkeypatch.setattr(CorpusReport, "characters", [characters] * 2)
         monkeypatch.setattr(auto_preset, "usable_cores", lambda: cores)
         monkeypatch.setattr(auto_preset, "count_gpus", lambda _: gpus)
+        monkeypatch.setattr(auto_preset, "fastest_precision", lambda: precision)
         return resolve_config(None, corpus | given)
 
     return plan
 
 
-def test_a_corpus_of_multi30ks_size_gets_preset_tiny(planned):
+def test_a_corpus_of_multi30ks_size_gets_preset_tiny_for_a_little_longer(planned):
     auto, tiny = planned(2.1e6), planned(2.1e6, preset="tiny")
-    assert auto.preset == "auto"
-    assert auto.model_dump(exclude={"preset"}) == tiny.model_dump(exclude={"preset"})
+    own = {"preset": "auto", "max_epochs": 15, "valid_every": 500}
+    assert auto.model_dump() == tiny.model_dump() | own
 
 
 def test_a_small_corpus_gets_few_pieces_many_epochs_and_more_dropout(planned, messages):
@@ -60,6 +61,8 @@ def test_a_small_corpus_gets_few_pieces_many_epochs_and_more_dropout(planned, me
     ("devices", "width", "feed_forward", "batch"),
     [
         ({"cores": 2, "time_budget": "20m"}, 128, 256, 2048),
+        ({"cores": 2, "time_budget": "3h"}, 128, 256, 2048),
+        ({"cores": 2, "time_budget": "3h", "precision": "bfloat16"}, 256, 1024, 2048),
         ({"cores": 2}, 256, 1024, 2048),
         ({"cores": 32}, 512, 1024, 8192),
         ({"gpus": 1}, 512, 2048, 24576),
@@ -72,6 +75,26 @@ def test_a_large_corpus_gets_what_the_devices_can_train(
     config = planned(5e8, **devices)
     assert (config.model.width, config.model.feed_forward) == (width, feed_forward)
     assert config.batch_tokens == batch
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "given", "rate"),
+    [
+        ("Zoe Quill sees the dog.", "Zoe Quill sieht den Hund.", {}, 0.15),
+        ("The dog sees the cat. " * 3 + "Zoe", "Der Hund sieht die Katze. " * 3, {}, 0.12),
+        ("The dog sees a dog.", "Zoe Quill sieht den Hund.", {}, 0),
+        ("The dog sees a dog.", "Zoe Quill sieht den Hund.", {"direction": "reverse"}, 0.15),
+        ("Zoe Quill sees the dog.", "Зои Квилл видит собаку (dog).", {}, 0),
+        ("Zoe Quill sees the dog.", "Zoe Quill sieht es.", {"tokenizer": {"joint": False}}, 0),
+        ("Zoe Quill sees the dog.", "Zoe Quill sieht es.", {"made_up_words": 0}, 0),
+        ("Zoe Quill sees the dog.", "Zoe Quill sieht es.", {"max_steps": 300}, 0),
+    ],
+)
+def test_copying_is_taught_where_words_are_unknown_and_scripts_agree(
+    planned, tmp_path, source, target, given, rate
+):
+    (tmp_path / "valid.tsv").write_text(f"{source}\t{target}\n", "utf-8")
+    assert planned(2.3e5, valid="valid.tsv", **given).made_up_words == rate
 
 
 def test_a_given_setting_wins(planned, messages):
