@@ -82,8 +82,8 @@ def test_a_large_corpus_gets_what_the_devices_can_train(
     [
         ("Zoe Quill sees the dog.", "Zoe Quill sieht den Hund.", {}, 0.15),
         ("The dog sees the cat. " * 3 + "Zoe", "Der Hund sieht die Katze. " * 3, {}, 0.12),
-        ("The dog sees a dog.", "Zoe Quill sieht den Hund.", {}, 0),
-        ("The dog sees a dog.", "Zoe Quill sieht den Hund.", {"direction": "reverse"}, 0.15),
+        ("The hungry queen sees a dog.", "Zoe Quill sieht es.", {}, 0),
+        ("The hungry queen sees a dog.", "Zoe Quill sieht es.", {"direction": "reverse"}, 0.15),
         ("Zoe Quill sees the dog.", "Зои Квилл видит собаку (dog).", {}, 0),
         ("Zoe Quill sees the dog.", "Zoe Quill sieht es.", {"tokenizer": {"joint": False}}, 0),
         ("Zoe Quill sees the dog.", "Zoe Quill sieht es.", {"made_up_words": 0}, 0),
