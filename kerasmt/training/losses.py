@@ -72,7 +72,7 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
     def unfused(self, logits: tf.Tensor, labels: tf.Tensor) -> TokenLosses:
         """The same figures from `logits` [tokens, classes]."""
         unsmoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        correct = tf.gather(logits, labels, batch_dims=1) > _highest_but(labels, logits)
+        correct = _softmax(logits, tf.cast(labels, tf.int32), 0.0, None).label_wins
         return TokenLosses(self.call(labels, logits), unsmoothed, tf.cast(correct, tf.float32))
 
     def _constant(self, classes: int) -> float:
@@ -108,11 +108,12 @@ def _project_and_score(
         rows = matrix if candidates is None else tf.gather(matrix, candidates.ids)
         table = tf.cast(rows, dtype)
         logits = tf.cast(tf.matmul(hidden, table, transpose_b=True), tf.float32)
-        if candidates is None:
-            softmax = _whole_softmax(logits, labels)
-        else:
-            label_logit = tf.reduce_sum(states * label_rows, axis=1)
-            softmax = _sampled_softmax(logits, label_logit, labels, candidates, classes)
+        softmax = _softmax(
+            logits,
+            _columns(labels, candidates, classes),
+            tf.reduce_sum(states * label_rows, axis=1),
+            None if candidates is None else candidates.weights,
+        )
         total = tf.reduce_sum(softmax.exponentials, axis=1) + softmax.label_extra
         unsmoothed = softmax.highest + tf.math.log(total) - softmax.label_logit
         # Smoothing keeps to the sample too. Adam would blow a steady pull on the other rows up to
@@ -159,44 +160,43 @@ class _Softmax(NamedTuple):
     label_logit: tf.Tensor
     label_wins: tf.Tensor
     label_extra: tf.Tensor
-    """What the exponentials' sum lacks for the label to count exactly once."""
+    """The label's own exponential, which `exponentials` leaves out."""
 
 
-def _whole_softmax(logits: tf.Tensor, labels: tf.Tensor) -> _Softmax:
-    rival, label_logit = _highest_but(labels, logits), tf.gather(logits, labels, batch_dims=1)
-    highest = tf.maximum(rival, label_logit)
-    exponentials = tf.exp(logits - highest[:, None])
-    return _Softmax(exponentials, highest, label_logit, label_logit > rival, tf.zeros_like(highest))
-
-
-def _sampled_softmax(
+def _softmax(
     logits: tf.Tensor,
-    label_logit: tf.Tensor,
-    labels: tf.Tensor,
-    candidates: Candidates,
-    classes: int,
+    columns: tf.Tensor,
+    undrawn_logit: tf.Tensor | float,
+    weights: tf.Tensor | None,
 ) -> _Softmax:
-    """The other classes are estimated from the sample, and the label counts whether drawn or not.
+    """For labels that stand in `columns` of the logits. One at -1 has its `undrawn_logit`.
 
-    So the sample need not depend on the labels, and every slice of an update can use the same.
+    The label counts once, drawn or not, and a sample's `weights` estimate the other classes. So
+    the sample need not depend on the labels, and every slice of an update can use the same.
     """
-    ids, weights = candidates
-    columns = tf.range(1, ids.shape[0] + 1)
-    column = tf.gather(tf.math.unsorted_segment_sum(columns, ids, classes), labels) - 1
-    rival, drawn, column = _highest_but(column, logits), column >= 0, tf.maximum(column, 0)
-    # The product's own value, where there is one: in 16 bits the two differ, and must cancel.
-    label_logit = tf.where(drawn, tf.gather(logits, column, batch_dims=1), label_logit)
+    drawn = columns >= 0
+    places = tf.stack([tf.range(tf.shape(columns)[0]), tf.maximum(columns, 0)], axis=1)
+    found = tf.gather_nd(logits, places)
+    # XLA does this in place, where a mask would make a second tensor as wide as the vocabulary.
+    others = tf.tensor_scatter_nd_update(logits, places, tf.where(drawn, -math.inf, found))
+    label_logit, rival = tf.where(drawn, found, undrawn_logit), tf.reduce_max(others, axis=1)
     highest = tf.maximum(rival, label_logit)
-    exponentials = tf.exp(logits - highest[:, None]) * weights
-    counted = tf.where(drawn, tf.gather(weights, column), 0.0)
-    extra = (1 - counted) * tf.exp(label_logit - highest)
-    return _Softmax(exponentials, highest, label_logit, label_logit > rival, extra)
+    exponentials = tf.exp(others - highest[:, None])
+    return _Softmax(
+        exponentials if weights is None else exponentials * weights,
+        highest,
+        label_logit,
+        label_logit > rival,  # A tie is no win, or a collapsed model would be right.
+        tf.exp(label_logit - highest),
+    )
 
 
-def _highest_but(columns: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """The logit that each label must beat. A tie is no win, or a collapsed model would be right."""
-    is_label = tf.equal(tf.range(tf.shape(logits)[1]), tf.cast(columns, tf.int32)[:, None])
-    return tf.reduce_max(tf.where(is_label, -math.inf, logits), axis=1)
+def _columns(labels: tf.Tensor, candidates: Candidates | None, classes: int) -> tf.Tensor:
+    """Where each label stands among the scored classes, or -1: [tokens]."""
+    if candidates is None:
+        return tf.cast(labels, tf.int32)
+    counted = tf.range(1, candidates.ids.shape[0] + 1)
+    return tf.gather(tf.math.unsorted_segment_sum(counted, candidates.ids, classes), labels) - 1
 
 
 class Consistency(NamedTuple):

@@ -37,8 +37,9 @@ class MovingAverage:
     def update(self, step: tf.Tensor) -> None:
         """Follow update `step + 1`. Early on the decay is lower, to forget the random start."""
         decay = tf.minimum(self._decay, step / (step + 10))
+        rest = 1 - decay
         for weight, average in self.pairs:
-            average.assign(decay * average + (1 - decay) * weight.value)
+            average.assign(decay * average + rest * weight.value, read_value=False)
 
     @contextlib.contextmanager
     def in_place_of_weights(self) -> Iterator[None]:
@@ -222,12 +223,14 @@ class Step:
             loss, sums = self._objective.loss(self.model, batch, counts, training=True)
             scaled = loss * weight * loss_scale
         gradients = tape.gradient(scaled, self._variables)
+        zero = tf.constant(0.0)
         for index, gradient in enumerate(gradients):
             if gradient is not None:
                 self._reached.add(index)
                 accumulator = self._accumulators[index]
-                earlier = tf.where(add_to_earlier, accumulator, 0.0)
-                accumulator.assign(earlier + tf.cast(tf.convert_to_tensor(gradient), tf.float32))
+                own = tf.cast(tf.convert_to_tensor(gradient), tf.float32)
+                total = tf.where(add_to_earlier, accumulator, zero) + own
+                accumulator.assign(total, read_value=False)
         alone = self._replicas.count == 1
         return times(sums, weight), self._reduce_and_measure() if alone else None
 

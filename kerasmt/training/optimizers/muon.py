@@ -1,7 +1,7 @@
 """Keras's Muon, with a graph that is far quicker to trace and compile."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -39,37 +39,47 @@ class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
     def apply_locally(
         self, rate: tf.Tensor, gradients: Sequence[tf.Tensor], variables: Sequence[keras.Variable]
     ) -> None:
-        step = tf.cast(self.iterations + 1, tf.float32)
-        correction = tf.sqrt(1 - self.adam_beta_2**step) / (1 - self.adam_beta_1**step)
-        adam_rate = rate * self.adam_lr_ratio * correction
+        # A Python number would become a node of the graph at each use, so each is converted once.
+        beta, adam = tf.constant(self.momentum, tf.float32), self._adam(rate)
+        decay, adam_decay = (rate * (self.weight_decay or 0), rate * (self.adam_weight_decay or 0))
         places = {path: index for index, path in enumerate(self._paths)}
         by_shape = defaultdict(list)
         for gradient, variable in zip(gradients, variables, strict=True):
             gradient, index = tf.convert_to_tensor(gradient), places[variable.path]
             momentum, velocity = self.momentums[index].value, self.adam_velocities[index]
             if velocity is None:
-                momentum.assign(moved := gradient + self.momentum * momentum)
-                by_shape[variable.shape].append((variable, gradient + self.momentum * moved))
+                momentum.assign(moved := gradient + beta * momentum, read_value=False)
+                by_shape[variable.shape].append((variable, gradient + beta * moved))
             else:
-                update = adam_rate * self._adam_direction(gradient, momentum, velocity.value)
-                self._move(variable, update, rate, self.adam_weight_decay)
+                self._move(variable, adam(gradient, momentum, velocity.value), adam_decay)
         for group in by_shape.values():
             matrices, directions = zip(*group, strict=True)
             updates = tf.unstack(rate * self._orthogonalized(tf.stack(directions)))
             for variable, update in zip(matrices, updates, strict=True):
-                self._move(variable, update, rate, self.weight_decay)
+                self._move(variable, update, decay)
         self.iterations.value.assign_add(1)
 
-    def _adam_direction(self, gradient: tf.Tensor, momentum: Any, velocity: Any) -> tf.Tensor:
-        momentum.assign(mean := self.adam_beta_1 * momentum + (1 - self.adam_beta_1) * gradient)
-        square = self.adam_beta_2 * velocity + (1 - self.adam_beta_2) * tf.square(gradient)
-        velocity.assign(square)
-        return mean / (tf.sqrt(square) + self.epsilon)
+    def _adam(self, rate: tf.Tensor) -> Callable[[tf.Tensor, Any, Any], tf.Tensor]:
+        """A function that moves a variable's two moments, and gives Adam's update."""
+        step = tf.cast(self.iterations + 1, tf.float32)
+        correction = tf.sqrt(1 - self.adam_beta_2**step) / (1 - self.adam_beta_1**step)
+        rate, epsilon = rate * self.adam_lr_ratio * correction, tf.constant(self.epsilon)
+        betas = self.adam_beta_1, self.adam_beta_2
+        old_1, old_2, new_1, new_2 = tf.unstack([*betas, *(1.0 - beta for beta in betas)])
 
-    def _move(self, variable: Any, update: tf.Tensor, rate: tf.Tensor, decay: float) -> None:
-        if decay and self.decays(variable):
-            update += rate * decay * variable.value
-        variable.value.assign_sub(update)
+        def update(gradient: tf.Tensor, momentum: Any, velocity: Any) -> tf.Tensor:
+            momentum.assign(mean := old_1 * momentum + new_1 * gradient, read_value=False)
+            velocity.assign(
+                square := old_2 * velocity + new_2 * tf.square(gradient), read_value=False
+            )
+            return rate * (mean / (tf.sqrt(square) + epsilon))
+
+        return update
+
+    def _move(self, variable: Any, update: tf.Tensor, decay: tf.Tensor) -> None:
+        if self.decays(variable):
+            update += decay * variable.value
+        variable.value.assign_sub(update, read_value=False)
 
     def _orthogonalized(self, stack: tf.Tensor) -> tf.Tensor:
         """[matrices, rows, columns], with each matrix's singular values brought near 1."""
