@@ -43,12 +43,12 @@ _SIZES = (
 _SIZE_SETTINGS = {"width", "heads", "head_size", "feed_forward", "encoder_layers", "decoder_layers"}
 _CORES_IN_A_GPU, _CORES_IN_A_WORKER, _SECONDS_WITHOUT_A_BUDGET = 200, 8, 8 * 3600
 _CHARACTERS_FOR_A_PIECE, _FEWEST_PIECES = 500, 1000
-_LEAST_STEPS, _MOST_EPOCHS, _STEPS_BETWEEN_VALIDATIONS = 3200, 80, 500
+_LEAST_STEPS, _MOST_EPOCHS, _STEPS_BETWEEN_VALIDATIONS = 3000, 80, 500
 _FEW_EPOCHS, _MANY_EPOCHS = 4, 20
-_CHARACTERS_THAT_TEACH_COPYING, _STEPS_TO_LEARN_COPYING = 30e6, 700
+_CHARACTERS_OF_A_SMALL_CORPUS, _STEPS_TO_LEARN_COPYING = 30e6, 700
 _FEW_UNKNOWN_WORDS, _MOST_MADE_UP_WORDS = 0.05, 0.15
 _WORD = re.compile(r"[^\W\d_]+")
-_SPEED_IN_BFLOAT16 = 2
+_SPEED_IN_BFLOAT16, _SMALL_CORPUS_LENGTH_PENALTY = 2, 1.5
 _UPDATE_FOR_A_GPU, _FEWEST_UPDATES_IN_AN_EPOCH = 2048, 50
 
 CHOSEN = (
@@ -56,6 +56,7 @@ CHOSEN = (
     *("tokenizer.vocabulary_size", "tokenizer.dropout", "direction", "loss.sampled_share"),
     *("optimizer.name", "optimizer.learning_rate", "optimizer.weight_decay"),
     *("schedule.warmup_steps", "made_up_words", "max_steps", "max_epochs"),
+    "decoding.length_penalty",
 )
 """All that a plan may set. A stored run keeps its own values of these."""
 
@@ -93,7 +94,10 @@ def auto_settings(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, An
         (length, "a corpus of this size"),
         (_regularisation(values["model"]["dropout"], epochs), f"{_about(epochs)} epochs"),
     ]
-    is_small = sources + targets < _CHARACTERS_THAT_TEACH_COPYING
+    is_small = sources + targets < _CHARACTERS_OF_A_SMALL_CORPUS
+    if is_small:
+        search = {"decoding": {"length_penalty": _SMALL_CORPUS_LENGTH_PENALTY}}
+        choices += [(search, "a small corpus, whose model writes too short")]
     if config.tokenizer.joint and is_small and epochs * steps >= _STEPS_TO_LEARN_COPYING:
         choices += _copying(selection, config.direction == "reverse")
     _explain(choices, given)

@@ -23,7 +23,7 @@ class PairScore:
     """How likely a target is, given its source. Logarithms are natural."""
 
     score: float
-    """Log-probability / length ** length penalty: by default, the mean for a token."""
+    """Log-probability / length ** length penalty: with a penalty of 1, the mean for a token."""
     log_probability: float
     tokens: tuple[str, ...]
     """The target's pieces, and then the end of the sentence."""

@@ -46,8 +46,14 @@ def planned(corpus, monkeypatch):
 
 def test_a_corpus_of_multi30ks_size_gets_preset_tiny_for_a_little_longer(planned):
     auto, tiny = planned(2.1e6), planned(2.1e6, preset="tiny")
-    own = {"preset": "auto", "max_epochs": 15, "valid_every": 500}
+    own = {"preset": "auto", "max_epochs": 14, "valid_every": 500}
+    own["decoding"] = tiny.decoding.model_dump() | {"length_penalty": 1.5}
     assert auto.model_dump() == tiny.model_dump() | own
+
+
+def test_the_search_is_lengthened_only_for_a_small_corpus_and_never_against_a_setting(planned):
+    assert planned(5e8).decoding.length_penalty == 1
+    assert planned(2.1e6, decoding={"length_penalty": 1}).decoding.length_penalty == 1
 
 
 def test_a_small_corpus_gets_few_pieces_many_epochs_and_more_dropout(planned, messages):
