@@ -26,6 +26,9 @@ _MOST_LOGITS = 2**26
 class CTranslate2Engine:
     """Searches and scores with CTranslate2, on the CPU."""
 
+    batches_at_once = 2
+    """A worker that has finished its share of one batch goes on with the next, and never waits."""
+
     def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
         library = import_extra("ctranslate2", "ctranslate2", "A CTranslate2 export")
         # Workers of one thread each, sharing out a batch, beat one worker of several threads.

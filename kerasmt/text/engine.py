@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -23,7 +24,10 @@ class Hypothesis(NamedTuple):
 
 
 class Engine(Protocol):
-    """TensorFlow or CTranslate2. Each call is one batch."""
+    """TensorFlow or CTranslate2. Each call is one batch.
+
+    An engine that gains from being called by several threads has their number as `batches_at_once`.
+    """
 
     def search(
         self,
@@ -50,14 +54,19 @@ def in_batches(
     lengths: Sequence[int],
     batch_size: int,
     batch_tokens: float = math.inf,
+    at_once: int = 1,
 ) -> list[Result]:
     """Call `run` on batches of indices into `lengths`, and return one result for each index.
 
     A batch has at most `batch_size` items and, unless it is one item, `batch_tokens` with padding.
+    Up to `at_once` of them run side by side, in threads.
     """
     results: dict[int, Result] = {}
-    for batch in _batches(lengths, batch_size, batch_tokens):
-        results.update(zip(batch, run(batch), strict=True))
+    batches = list(_batches(lengths, batch_size, batch_tokens))
+    with ThreadPoolExecutor(at_once) as pool:
+        each = pool.map if min(at_once, len(batches)) > 1 else map
+        for batch, found in zip(batches, each(run, batches), strict=True):
+            results.update(zip(batch, found, strict=True))
     return [results[index] for index in range(len(lengths))]
 
 

@@ -133,9 +133,9 @@ class RawTranslator:
             ]
 
         slots = [len(source) * (1 if config.sample else config.beam) for source in sources]
-        return in_batches(
-            run, slots, config.batch_size, config.batch_size * _SLOTS_FOR_EACH_SENTENCE
-        )
+        most_slots = config.batch_size * _SLOTS_FOR_EACH_SENTENCE
+        at_once = getattr(self.engine, "batches_at_once", 1)
+        return in_batches(run, slots, config.batch_size, most_slots, at_once)
 
     def _read(self, hypotheses: Sequence[Hypothesis], limit: int) -> list[Translation]:
         """The hypotheses as distinct, visible lines."""

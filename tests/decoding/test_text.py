@@ -234,3 +234,15 @@ def test_a_stream_reads_only_a_little_ahead():
         taken += group
         assert len(read) <= len(taken) + 11
     assert taken == list(range(500))
+
+
+def test_batches_that_run_side_by_side_keep_their_order_and_pass_errors_on():
+    both_running = threading.Barrier(2, timeout=30)
+
+    def run(batch):
+        both_running.wait()
+        return [-index for index in batch]
+
+    assert in_batches(run, [4, 3, 2, 1], 2, at_once=2) == [0, -1, -2, -3]
+    with pytest.raises(ZeroDivisionError):
+        in_batches(lambda batch: [1 / index for index in batch], [4, 3, 2, 1], 1, at_once=2)
