@@ -6,7 +6,7 @@ train:
 valid:
   - https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/tok/val.lc.norm.tok.en
   - https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/tok/val.lc.norm.tok.de
-max_steps: 800
+max_steps: 1000
 valid_every: 10000 # Only at the end.
 best_metric: bleu
 average_decay: 0.98
