@@ -46,7 +46,7 @@ def planned(corpus, monkeypatch):
 
 def test_a_corpus_of_multi30ks_size_gets_preset_tiny_for_a_little_longer(planned):
     auto, tiny = planned(2.1e6), planned(2.1e6, preset="tiny")
-    own = {"preset": "auto", "max_epochs": 14, "valid_every": 500}
+    own = {"preset": "auto", "max_epochs": 15, "valid_every": 500}
     own["decoding"] = tiny.decoding.model_dump() | {"length_penalty": 1.5}
     assert auto.model_dump() == tiny.model_dump() | own
 
