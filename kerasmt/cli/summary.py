@@ -37,8 +37,8 @@ class Summary(Callback):
 
     def on_start(self, event: StartEvent) -> None:
         config, self._total_steps = self._config, event.total_steps or 0
-        limits = [(config.max_epochs, "epochs"), (config.max_steps, "steps")]
-        budget = " or ".join(f"{limit:,} {unit}" for limit, unit in limits if limit)
+        limits = [(config.max_epochs, "epoch"), (config.max_steps, "step")]
+        budget = " or ".join(f"{most:,} {unit}{'s' * (most > 1)}" for most, unit in limits if most)
         logger.info(
             "Run %s: %s weights, in %s. Budget: %s.",
             *(config.name, f"{event.model.count_params():,}", _shown(self._folder.path), budget),

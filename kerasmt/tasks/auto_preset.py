@@ -88,11 +88,11 @@ def auto_settings(config: TrainConfig, given: Mapping[str, Any]) -> dict[str, An
     devices = f"{gpus} × GPU" if gpus else f"{cores} × CPU core"
     shape = {"model": {name: values["model"][name] for name in ("width", "decoder_layers")}}
     choices: list[Choice] = [
-        ({"tokenizer": {"vocabulary_size": pieces}}, f"{_about(sources + targets)} characters"),
-        (shape, f"{_about(tokens)} target tokens and {devices}"),
-        ({"batch_tokens": batch}, f"{_about(steps)} updates in an epoch"),
+        ({"tokenizer": {"vocabulary_size": pieces}}, _about(sources + targets, "character")),
+        (shape, f"{_about(tokens, 'target token')} and {devices}"),
+        ({"batch_tokens": batch}, f"{_about(steps, 'update')} in an epoch"),
         (length, "a corpus of this size"),
-        (_regularisation(values["model"]["dropout"], epochs), f"{_about(epochs)} epochs"),
+        (_regularisation(values["model"]["dropout"], epochs), _about(epochs, "epoch")),
     ]
     is_small = sources + targets < _CHARACTERS_OF_A_SMALL_CORPUS
     if is_small:
@@ -218,8 +218,9 @@ def _shares_script(words: Counter[str], others: Counter[str]) -> bool:
     return sum(letter in alphabet for letter in letters) > len(letters) / 2
 
 
-def _about(number: float) -> str:
-    return f"about {float(f'{max(1, number):.2g}'):,.0f}"
+def _about(number: float, unit: str) -> str:
+    rounded = round(float(f"{max(1, number):.2g}"))
+    return f"about {rounded:,} {unit}{'s' * (rounded > 1)}"
 
 
 def _explain(choices: list[Choice], given: Mapping[str, Any]) -> None:
