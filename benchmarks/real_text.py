@@ -37,6 +37,7 @@ class Remembering:
     def __init__(self, engine):
         self.engine, self.known = engine, {}
         self.score, self.align = engine.score, engine.align
+        self.batches_at_once = 1
 
     def search(self, sources, config, banned=(), prefixes=None):
         keys = [(tuple(source), config, tuple(banned)) for source in sources]

@@ -26,6 +26,8 @@ class KerasEngine:
     Every option is a tensor, so each function is traced once, when it is first used.
     """
 
+    batches_at_once = 1
+
     def __init__(self, *models: Transformer) -> None:
         self.models = models
         self._search = tf.function(self._search_graph, input_signature=_SEARCH, autograph=False)

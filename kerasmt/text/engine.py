@@ -24,10 +24,10 @@ class Hypothesis(NamedTuple):
 
 
 class Engine(Protocol):
-    """TensorFlow or CTranslate2. Each call is one batch.
+    """TensorFlow or CTranslate2. Each call is one batch."""
 
-    An engine that gains from being called by several threads has their number as `batches_at_once`.
-    """
+    batches_at_once: int
+    """How many threads it gains from being called by."""
 
     def search(
         self,

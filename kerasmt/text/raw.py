@@ -134,8 +134,7 @@ class RawTranslator:
 
         slots = [len(source) * (1 if config.sample else config.beam) for source in sources]
         most_slots = config.batch_size * _SLOTS_FOR_EACH_SENTENCE
-        at_once = getattr(self.engine, "batches_at_once", 1)
-        return in_batches(run, slots, config.batch_size, most_slots, at_once)
+        return in_batches(run, slots, config.batch_size, most_slots, self.engine.batches_at_once)
 
     def _read(self, hypotheses: Sequence[Hypothesis], limit: int) -> list[Translation]:
         """The hypotheses as distinct, visible lines."""

@@ -36,6 +36,8 @@ def spelled(data):
 class Scripted:
     """Answers each source with the beam's worth of `script(source)` that is not banned."""
 
+    batches_at_once = 1
+
     def __init__(self, script):
         self.script = script
         self.batches = []

@@ -57,6 +57,8 @@ def backwards(text):
 class Scripted:
     """Answers with `script(source)`, a text or several. It attends as `WORDS` would suggest."""
 
+    batches_at_once = 1
+
     def __init__(self, script, tokenizer):
         self.script, self.tokenizer = script, tokenizer
         self.sources, self.aligned = [], 0
@@ -89,6 +91,8 @@ class Scripted:
 
 class Rubbish:
     """Answers with bits of its source, markup, numbers and random tokens, and attends at random."""
+
+    batches_at_once = 1
 
     BITS = "< > & % { } %s %d {0} <b> </b> [b] [/b] &amp; X1 X2 365 12 , . \n \0 $x www.a.b 🙂 \\n"
 
