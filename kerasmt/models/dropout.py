@@ -20,7 +20,7 @@ class HashedDropout(keras.layers.Dropout):
         seed, threshold = tf.cast(self.seed_generator.next(), tf.uint32), int(self.rate * 2**32)
         kept = _noise(seed, tf.shape(inputs)) >= threshold
         kept.set_shape(inputs.shape)
-        return tf.where(kept, inputs * (1 / (1 - self.rate)), tf.zeros([], inputs.dtype))
+        return inputs * (tf.cast(kept, inputs.dtype) * (1 / (1 - self.rate)))
 
 
 @tf.function(

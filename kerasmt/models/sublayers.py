@@ -6,6 +6,7 @@ its bias.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -16,6 +17,8 @@ from kerasmt.models.dropout import HashedDropout
 from kerasmt.models.positions import Rotation
 
 _ACTIVATIONS = {"gelu_tanh": functools.partial(keras.activations.gelu, approximate=True)}
+# Joining kernels copies them, which only pays with this many tokens for each of their rows.
+_TOKENS_WORTH_JOINING = 6
 
 
 class KeysAndValues(NamedTuple):
@@ -23,6 +26,18 @@ class KeysAndValues(NamedTuple):
 
     keys: tf.Tensor
     values: tf.Tensor
+
+
+class RMSNormalization(keras.layers.RMSNormalization):
+    """Keras's norm over the last axis, in a form whose gradient needs only the inputs."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        flat = tf.reshape(tf.cast(x, tf.float32), [-1, x.shape[-1]])
+        squares = tf.reduce_sum(tf.square(flat), axis=1, keepdims=True)
+        factors = tf.math.rsqrt(squares * (1 / x.shape[-1]) + self.epsilon)
+        # This is an outer product. Were it broadcast, XLA would keep both sides at full size.
+        scales = factors @ tf.expand_dims(tf.convert_to_tensor(self.scale, tf.float32), 0)
+        return tf.cast(tf.reshape(flat * scales, tf.shape(x)), x.dtype)
 
 
 class Part(keras.layers.Layer):
@@ -51,7 +66,7 @@ class Part(keras.layers.Layer):
     def make_norm(self, name: str, width: int) -> keras.layers.Layer:
         """A norm that computes in float32 and returns its input's type."""
         is_rms = self.config.norm_kind == "rms"
-        norm = (keras.layers.RMSNormalization if is_rms else keras.layers.LayerNormalization)(
+        norm = (RMSNormalization if is_rms else keras.layers.LayerNormalization)(
             epsilon=self.config.norm_epsilon, name=name, dtype=self.dtype_policy, autocast=False
         )
         norm.build((None, width))
@@ -109,10 +124,12 @@ class _Attention(_Residual):
         self.value = self.make_dense("value", width, heads)
         self.out = self.make_dense("out", heads, width)
 
-    def _split_heads(self, states: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        """[tokens, heads * head width] to [rows, heads, length, head width]."""
-        heads = tf.reshape(states, [rows, -1, self.config.heads, self.config.head_width])
-        return tf.transpose(heads, [0, 2, 1, 3])
+    def _heads(self, states: tf.Tensor, rows: tf.Tensor, *layers: Any) -> list[tf.Tensor]:
+        """Each layer's projection of states [tokens, width]: [rows, heads, length, head width]."""
+        shape = [rows, -1, self.config.heads, self.config.head_width]
+        return [
+            tf.transpose(tf.reshape(one, shape), [0, 2, 1, 3]) for one in _project(states, layers)
+        ]
 
     def attend(
         self, queries: tf.Tensor, context: KeysAndValues, bias: tf.Tensor
@@ -126,6 +143,25 @@ class _Attention(_Residual):
         mixed = tf.matmul(tf.cast(weights, queries.dtype), context.values)
         joined = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.out.kernel.shape[0]])
         return self.out(joined), weights
+
+
+def _project(states: tf.Tensor, layers: Sequence[Any]) -> list[tf.Tensor]:
+    """Each layer's output. Narrow kernels are joined, since one wide product is faster."""
+    tokens, width = states.shape
+    is_worth_it = len(layers) > 1 and (tokens or 0) >= _TOKENS_WORTH_JOINING * width
+    if not is_worth_it or not all(map(_is_a_plain_product, layers)):
+        return [layer(states) for layer in layers]
+    kernels = [tf.cast(layer.kernel, states.dtype) for layer in layers]
+    return tf.split(states @ tf.concat(kernels, 1), [one.shape[1] for one in kernels], 1)
+
+
+def _is_a_plain_product(layer: Any) -> bool:
+    """A subclass may have put any layer in the place of a projection."""
+    return (
+        type(layer) is keras.layers.Dense
+        and layer.activation is keras.activations.linear
+        and not (layer.use_bias or layer.quantization_mode or layer.activity_regularizer)
+    )
 
 
 class SelfAttention(_Attention):
@@ -147,10 +183,7 @@ class SelfAttention(_Attention):
     ) -> tuple[tf.Tensor, KeysAndValues]:
         """The new states, and the cache with these tokens appended."""
         inputs, rows = self._enter(states), tf.shape(bias)[0]
-        queries, keys, values = (
-            self._split_heads(project(inputs), rows)
-            for project in (self.query, self.key, self.value)
-        )
+        queries, keys, values = self._heads(inputs, rows, self.query, self.key, self.value)
         if self.config.query_key_norm:
             queries, keys = self.query_norm(queries), self.key_norm(keys)
         if rotation is not None:
@@ -175,9 +208,7 @@ class CrossAttention(_Attention):
     def read(self, encoded: tf.Tensor) -> KeysAndValues:
         """The keys and values of the encoder's output [rows, source length, width]."""
         flat, rows = tf.reshape(encoded, [-1, self.config.width]), tf.shape(encoded)[0]
-        return KeysAndValues(
-            self._split_heads(self.key(flat), rows), self._split_heads(self.value(flat), rows)
-        )
+        return KeysAndValues(*self._heads(flat, rows, self.key, self.value))
 
     def call(
         self,
@@ -187,7 +218,7 @@ class CrossAttention(_Attention):
         training: bool | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The new states, and the weights [rows, heads, target length, source length]."""
-        queries = self._split_heads(self.query(self._enter(states)), tf.shape(bias)[0])
+        (queries,) = self._heads(self._enter(states), tf.shape(bias)[0], self.query)
         update, weights = self.attend(queries, memory, bias)
         return self._leave(states, update, training), weights
 

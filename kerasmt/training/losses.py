@@ -72,7 +72,8 @@ class LabelSmoothedCrossEntropy(keras.losses.Loss):
     def unfused(self, logits: tf.Tensor, labels: tf.Tensor) -> TokenLosses:
         """The same figures from `logits` [tokens, classes]."""
         unsmoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        correct = _softmax(logits, tf.cast(labels, tf.int32), 0.0, None).label_wins
+        rival = tf.reduce_max(tf.where(_is_label(logits, labels), -math.inf, logits), axis=1)
+        correct = tf.gather(logits, labels, batch_dims=1) > rival
         return TokenLosses(self.call(labels, logits), unsmoothed, tf.cast(correct, tf.float32))
 
     def _constant(self, classes: int) -> float:
@@ -106,32 +107,34 @@ def _project_and_score(
         dtype, classes = hidden.dtype, matrix.shape[0]
         states, label_rows = tf.cast(hidden, tf.float32), tf.gather(matrix, labels)
         rows = matrix if candidates is None else tf.gather(matrix, candidates.ids)
-        table = tf.cast(rows, dtype)
-        logits = tf.cast(tf.matmul(hidden, table, transpose_b=True), tf.float32)
-        softmax = _softmax(
-            logits,
-            _columns(labels, candidates, classes),
-            tf.reduce_sum(states * label_rows, axis=1),
-            None if candidates is None else candidates.weights,
+        # A sample's weights estimate the classes that it leaves out.
+        weights = tf.ones([classes]) if candidates is None else candidates.weights
+        logits = tf.matmul(hidden, tf.cast(rows, dtype), transpose_b=True)
+        label_logit = tf.reduce_sum(states * label_rows, axis=1)
+        rivals, highest = _rivals(
+            tf.cast(logits, tf.float32), _columns(labels, candidates, classes), label_logit
         )
-        total = tf.reduce_sum(softmax.exponentials, axis=1) + softmax.label_extra
-        unsmoothed = softmax.highest + tf.math.log(total) - softmax.label_logit
+        own = tf.exp(label_logit - highest)
+        total = tf.reduce_sum(rivals * weights, axis=1) + own
+        unsmoothed = highest + tf.math.log(total) - label_logit
+        wins = tf.reduce_max(rivals, axis=1) < 1  # A tie is no win, or a collapsed model would be.
         # Smoothing keeps to the sample too. Adam would blow a steady pull on the other rows up to
         # full steps, with nothing to oppose them.
-        even = _even_shares(candidates, classes)
+        even = (weights / tf.reduce_sum(weights))[:, None]
         mean_row = tf.reduce_sum(even * rows, axis=0)
         mean_logit = tf.reduce_sum(states * mean_row, axis=1)
-        loss = unsmoothed + smoothing * (softmax.label_logit - mean_logit)
+        loss = unsmoothed + smoothing * (label_logit - mean_logit)
 
         def gradient(upstream: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            weight, stored = upstream[:, None], tf.cast(softmax.exponentials, dtype)
-            label_share = (1 - smoothing - softmax.label_extra / total)[:, None]
+            weight, stored = upstream[:, None], tf.cast(rivals, dtype)
+            label_share = (1 - smoothing - own / total)[:, None]
+            table = tf.cast(weights[:, None] * rows, dtype)
             expected_row = tf.cast(tf.matmul(stored, table), tf.float32) / total[:, None]
             wanted_row = label_share * label_rows + smoothing * mean_row
             weighted = weight * states  # [tokens, width]
             scaled = tf.cast(weighted / total[:, None], dtype)
             for_rows = tf.cast(tf.matmul(stored, scaled, transpose_a=True), tf.float32)
-            for_rows -= smoothing * even * tf.reduce_sum(weighted, axis=0)
+            for_rows = weights[:, None] * for_rows - smoothing * even * tf.reduce_sum(weighted, 0)
             if candidates is not None:
                 for_rows = tf.math.unsorted_segment_sum(for_rows, candidates.ids, classes)
             for_matrix = for_rows - tf.math.unsorted_segment_sum(
@@ -139,56 +142,27 @@ def _project_and_score(
             )
             return tf.cast(weight * (expected_row - wanted_row), dtype), for_matrix
 
-        return (loss, unsmoothed, tf.cast(softmax.label_wins, tf.float32)), gradient
+        return (loss, unsmoothed, tf.cast(wins, tf.float32)), gradient
 
     return score(hidden, matrix)
 
 
-def _even_shares(candidates: Candidates | None, classes: int) -> tf.Tensor:
-    """Each scored row's share [rows or 1, 1] of a uniform distribution over all classes."""
-    if candidates is None:
-        return tf.fill([1, 1], 1 / classes)
-    return (candidates.weights / tf.reduce_sum(candidates.weights))[:, None]
+def _rivals(
+    logits: tf.Tensor, columns: tf.Tensor, label_logit: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The exponentials [tokens, columns], 0 for the label, and what was subtracted first [tokens].
 
-
-class _Softmax(NamedTuple):
-    """A softmax before its division. All but `exponentials` [tokens, columns] are [tokens]."""
-
-    exponentials: tf.Tensor
-    highest: tf.Tensor
-    """What was subtracted from the logits."""
-    label_logit: tf.Tensor
-    label_wins: tf.Tensor
-    label_extra: tf.Tensor
-    """The label's own exponential, which `exponentials` leaves out."""
-
-
-def _softmax(
-    logits: tf.Tensor,
-    columns: tf.Tensor,
-    undrawn_logit: tf.Tensor | float,
-    weights: tf.Tensor | None,
-) -> _Softmax:
-    """For labels that stand in `columns` of the logits. One at -1 has its `undrawn_logit`.
-
-    The label counts once, drawn or not, and a sample's `weights` estimate the other classes. So
-    the sample need not depend on the labels, and every slice of an update can use the same.
+    The label stands in `columns`, or at -1 if it was not drawn. It counts once either way, so the
+    sample need not depend on the labels, and every slice of an update can use the same.
     """
-    drawn = columns >= 0
-    places = tf.stack([tf.range(tf.shape(columns)[0]), tf.maximum(columns, 0)], axis=1)
-    found = tf.gather_nd(logits, places)
-    # XLA does this in place, where a mask would make a second tensor as wide as the vocabulary.
-    others = tf.tensor_scatter_nd_update(logits, places, tf.where(drawn, -math.inf, found))
-    label_logit, rival = tf.where(drawn, found, undrawn_logit), tf.reduce_max(others, axis=1)
-    highest = tf.maximum(rival, label_logit)
-    exponentials = tf.exp(others - highest[:, None])
-    return _Softmax(
-        exponentials if weights is None else exponentials * weights,
-        highest,
-        label_logit,
-        label_logit > rival,  # A tie is no win, or a collapsed model would be right.
-        tf.exp(label_logit - highest),
-    )
+    highest = tf.reduce_max(logits, axis=1)
+    highest = tf.where(columns < 0, tf.maximum(highest, label_logit), highest)
+    # Nothing reads the logits after this, so XLA writes over them.
+    return tf.where(_is_label(logits, columns), 0.0, tf.exp(logits - highest[:, None])), highest
+
+
+def _is_label(logits: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    return tf.equal(tf.cast(columns, tf.int32)[:, None], tf.range(tf.shape(logits)[1]))
 
 
 def _columns(labels: tf.Tensor, candidates: Candidates | None, classes: int) -> tf.Tensor:

@@ -27,8 +27,9 @@ class CandidateSampler:
         appearances = _appearances(frequencies, size)
         # A token's slots are adjacent and at most DRAWS, so no draw gets two of them.
         slots = np.repeat(np.arange(len(frequencies), dtype=np.int32), appearances)
-        self._ids = slots.reshape(size, DRAWS).T
-        self._weights = (DRAWS / appearances).astype(np.float32)
+        # Arrays would be copied into every traced step, while tensors are only referred to.
+        self._ids = tf.constant(slots.reshape(size, DRAWS).T)
+        self._weights = tf.constant(DRAWS / appearances, tf.float32)
 
     def draw(self, number: tf.Tensor) -> Candidates:
         """The sample that any whole number picks."""

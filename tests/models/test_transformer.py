@@ -9,6 +9,7 @@ from kerasmt.config.model import ModelConfig
 from kerasmt.data.tokenization.tokens import BEGIN, END
 from kerasmt.errors import UserError
 from kerasmt.models.positions import Rotation, positions_in
+from kerasmt.models.sublayers import RMSNormalization, SelfAttention, Sublayers
 from kerasmt.models.transformer import Transformer
 from tests.models.small import ARCHITECTURES, small_model
 
@@ -119,6 +120,45 @@ def test_xla_gives_the_same_gradients():
     compiled = tf.function(lambda x: gradients_of(model, x), jit_compile=True, autograph=False)
     for fast, plain in zip(compiled(inputs), gradients_of(model, inputs), strict=True):
         np.testing.assert_allclose(fast, plain, atol=1e-3, rtol=1e-3)
+
+
+def test_many_tokens_at_once_give_the_gradients_of_few_at_a_time(model):
+    few = gradients_of(model, packed([PAIRS]))
+    many = gradients_of(model, packed([PAIRS] * 32))  # Their projections are joined.
+    for one, other in zip(few, many, strict=True):
+        np.testing.assert_allclose(other / 32, one, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"activation": "tanh"}, {"bias_initializer": "ones"}])
+def test_a_projection_that_a_subclass_has_replaced_is_not_joined(options):
+    class Own(SelfAttention):
+        def make_dense(self, name, inputs, outputs):
+            dense = keras.layers.Dense(outputs, use_bias="activation" not in options, **options)
+            dense.build((None, inputs))
+            return dense
+
+    class Model(Transformer):
+        sublayers = Sublayers(self_attention=Own)
+
+    model = Model(12, 12, ModelConfig(encoder_layers=1, decoder_layers=1, width=8, heads=2))
+    np.testing.assert_allclose(model(packed([PAIRS] * 8))[:1], model(packed([PAIRS])), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(5, 8), (2, 3, 4, 8)])
+def test_rms_norm_has_the_values_and_gradients_of_that_of_keras(shape):
+    random = np.random.default_rng(0)
+    inputs, pull = tf.constant(random.normal(size=(2, *shape)), "float32")
+    scale, results = random.normal(size=8), []
+    for kind in (RMSNormalization, keras.layers.RMSNormalization):
+        norm = kind(epsilon=0.1)
+        norm.build(shape)
+        norm.scale.assign(scale)
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = norm(inputs)
+        results.append([outputs, *tape.gradient(outputs, [inputs, norm.scale], pull)])
+    for own, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(own, expected, atol=1e-5)
 
 
 def test_dropout_acts_only_in_training():
