@@ -22,11 +22,11 @@ from unittest import mock
 
 import sentencepiece
 
-from kerasmt.cli.process import keep_freed_memory
 from kerasmt.config.data import DataConfig
 from kerasmt.data.parallel import prepare
 from kerasmt.data.readers import read_pairs
 from kerasmt.data.tokenization.tokenizer import usable_cores
+from kerasmt.training.allocator import keep_freed_memory
 
 BASELINE_PAIRS = 500_000
 

@@ -21,8 +21,9 @@ from functools import partial
 from pathlib import Path
 
 from kerasmt import DecodingConfig, Translator, Vocabulary
-from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
+from kerasmt.cli.process import quieten_tensorflow
 from kerasmt.data.tokenization.tokenizer import usable_cores
+from kerasmt.training.allocator import keep_freed_memory
 
 SETTINGS = DecodingConfig(beam=5)
 LEAST_RATIOS, LONGEST_START = {"auto": 0.9, "tensorflow": 0.4}, 2.0

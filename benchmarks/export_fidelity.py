@@ -16,10 +16,11 @@ from itertools import islice
 from pathlib import Path
 
 from kerasmt.api.translator import Translator
-from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
+from kerasmt.cli.process import quieten_tensorflow
 from kerasmt.data.readers import read_pairs
 from kerasmt.export.writing import export_model
 from kerasmt.metrics.text_metrics import score_texts
+from kerasmt.training.allocator import keep_freed_memory
 
 LEAST_AGREEMENT, MOST_BLEU_DIFFERENCE = 0.99, 0.5
 ORIGINAL = "tensorflow"

@@ -11,6 +11,7 @@ from typing import NoReturn
 from kerasmt.cli import process
 from kerasmt.errors import Interrupted, TrainingError, UserError, without_logins
 from kerasmt.reporting.console.terminal import show_messages
+from kerasmt.training.allocator import keep_freed_memory
 
 logger = logging.getLogger("kerasmt")
 
@@ -20,7 +21,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def run_command(main: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> NoReturn:
     """Call a command's `main`, and exit with the status that its outcome calls for."""
     process.fill_closed_streams()
-    process.keep_freed_memory()
+    keep_freed_memory()
     process.compile_quickly()
     process.quieten_tensorflow()
     process.import_less()

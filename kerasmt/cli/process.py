@@ -1,11 +1,9 @@
 """Settings for the whole process, which a command may make and a library must not."""
 
 import contextlib
-import ctypes
 import gc
 import logging
 import os
-import platform
 import re
 import sys
 import tempfile
@@ -17,8 +15,6 @@ from kerasmt.distributed.hardware import listed_gpus
 from kerasmt.distributed.processor import xla_flags
 from kerasmt.errors import TrainingError, UserError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_LARGEST_C_INT = 2**31 - 1
 _OPTIONAL_FOR_KERAS = {"IPython", "boto3", "jax", "matplotlib", "pandas", "scipy", "sklearn"}
 _ONEDNN_NOTICE = re.compile(rb".*(absl::InitializeLog|oneDNN custom operations are on).*\n")
 
@@ -33,22 +29,6 @@ def fill_closed_streams() -> None:
     for name, access, mode in streams:
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large buffers back to the kernel after each step.
-
-    Faulting them in again costs about a third of a training step on a CPU. Call this before
-    TensorFlow starts its threads. A user's own `MALLOC_*` variables take precedence.
-    """
-    if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
-    mallopt(_M_MMAP_MAX, 0)
-    mallopt(_M_ARENA_MAX, 1)
-    # With oneDNN, TensorFlow would keep a second pool of freed memory beside glibc's.
-    os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
 
 
 def compile_quickly() -> None:

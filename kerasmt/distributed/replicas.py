@@ -65,13 +65,14 @@ class Replicas:
         if jit_compile:
             function = tf.function(function, jit_compile=True, autograph=False)
             if not tf.distribute.has_strategy() and self.strategy is tf.distribute.get_strategy():
-                return function
+                return ByShapes(function)
 
         def on_every_replica(*arguments: Any) -> Any:
             # Given a `tf.function` itself, `run` would compile all replicas as one.
             return self.strategy.run(lambda *own: function(*own), args=arguments)
 
-        return tf.function(on_every_replica, reduce_retracing=not jit_compile, autograph=False)
+        traced = tf.function(on_every_replica, reduce_retracing=not jit_compile, autograph=False)
+        return ByShapes(traced) if jit_compile else traced
 
     def updater(self, function: Callable, jit_compile: bool) -> Callable:
         """`function(device, *arguments)` as a function of any mirrored variable and the arguments.
@@ -181,6 +182,30 @@ class Replicas:
             if not self.has_peers:
                 raise
             raise TrainingError(_LOST_PEER) from error
+
+
+class ByShapes:
+    """Calls a `tf.function` of nested tensors and numbers, and finds its trace by shapes alone.
+
+    TensorFlow's own look-up hashes all the variables that the function uses, at every call.
+    """
+
+    def __init__(self, function: tf.types.experimental.PolymorphicFunction) -> None:
+        self.function = function
+        self._traces: dict[tuple, Callable] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        if tf.config.functions_run_eagerly():
+            return self.function(*arguments)
+        nesting = str(tf.nest.map_structure(lambda _: None, arguments))
+        key = nesting, *map(_shape_or_value, tf.nest.flatten(arguments, expand_composites=True))
+        if key not in self._traces:
+            self._traces[key] = self.function.get_concrete_function(*arguments)
+        return self._traces[key](*arguments)
+
+
+def _shape_or_value(argument: Any) -> Any:
+    return (tuple(argument.shape), argument.dtype) if tf.is_tensor(argument) else argument
 
 
 @functools.cache

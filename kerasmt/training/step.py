@@ -1,10 +1,8 @@
 """One update: gradients slice by slice, the optimizer's step and the moving average."""
 
 import contextlib
-import ctypes
 import logging
 import math
-import platform
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from kerasmt.config.training import TrainerConfig
-from kerasmt.distributed.replicas import Replicas
+from kerasmt.distributed.replicas import ByShapes, Replicas
 from kerasmt.errors import UserError
+from kerasmt.training.allocator import release_freed_memory
 from kerasmt.training.measuring import Meter, as_tensors, times
 from kerasmt.training.objectives import Batch, Objective, Tensors
 from kerasmt.training.optimizers.local import can_apply_locally
@@ -93,12 +92,11 @@ class Step:
         self.average = MovingAverage(self._variables, self._config.average_decay)
         jit, alone = self._config.jit_compile, self._replicas.local_count == 1
         if alone or not can_apply_locally(optimizer, self._variables):
-            self._apply = tf.function(
-                self._apply_gradients, jit_compile=jit and alone, autograph=False
-            )
+            apply = tf.function(self._apply_gradients, jit_compile=jit and alone, autograph=False)
         else:
             self._apply_locally = self._replicas.updater(self._apply_on_a_device, jit)
-            self._apply = tf.function(self._apply_on_each_device, autograph=False)
+            apply = tf.function(self._apply_on_each_device, autograph=False)
+        self._apply = ByShapes(apply)
 
     def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
         """Make update number `step + 1`, unless its gradients are not finite."""
@@ -117,12 +115,12 @@ class Step:
             if math.isfinite(norm):
                 clip = min(1.0, (self._config.clip_norm or math.inf) / max(norm, 1e-30))
                 self.intact = False
-                factor = np.float32(clip / loss_scale)
-                rate = float(self._apply(factor, np.float32(step), len(self._reached)))
+                numbers = _scalar(clip / loss_scale), _scalar(step)
+                rate = float(self._apply(*numbers, len(self._reached)))
                 keep_statistics()
                 self.intact = True
         if compiled := len(self._shapes) > known_shapes:
-            _release_freed_memory()
+            release_freed_memory()  # The compiler frees a great deal in small pieces.
         return Outcome(counts, sums, norm, rate, compiled)
 
     def last_gradients(self) -> dict[str, np.ndarray]:
@@ -145,16 +143,15 @@ class Step:
 
     def _accumulate(self, batches: Sequence[Batch], counts: dict[str, Any], step: int) -> list[Any]:
         results, distribute = [], self._replicas.distribute
-        shared = as_tensors(counts), np.float32(self._loss_scale)
+        shared = as_tensors(counts), _scalar(self._loss_scale)
         for number, slices in enumerate(self.meter.rounds(batches)):
             self._note_shapes(slices)
             if self._written is None:
                 self._written = self._written_by_each_replica(slices[0][0], shared[0])
             first = number * len(slices)
             seeds = [self._seeds(step, first + replica) for replica in range(len(slices))]
-            results.append(
-                self._gradients(distribute(slices), distribute(seeds), *shared, np.bool_(number))
-            )
+            adds = tf.constant(number > 0)
+            results.append(self._gradients(distribute(slices), distribute(seeds), *shared, adds))
         return results
 
     def _written_by_each_replica(self, batch: Batch, counts: Tensors) -> list[keras.Variable]:
@@ -280,10 +277,8 @@ class Step:
             self.average.update(step)
 
 
-def _release_freed_memory() -> None:
-    """The compiler frees a great deal in small pieces, which glibc would otherwise keep."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+def _scalar(number: float) -> tf.Tensor:
+    return tf.constant(number, tf.float32)
 
 
 def _check_scope(variables: Sequence[keras.Variable], strategy: tf.distribute.Strategy) -> None:

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from kerasmt.cli.process import keep_freed_memory, quieten_tensorflow
+from kerasmt.cli.process import quieten_tensorflow
+from kerasmt.training.allocator import keep_freed_memory
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 240

@@ -10,6 +10,7 @@ from kerasmt import ReduceOnPlateau, Trainer, UserError
 from kerasmt.config.run import TrainConfig
 from kerasmt.config.training import OptimizerConfig
 from kerasmt.distributed.devices import set_up_devices
+from kerasmt.distributed.replicas import ByShapes
 from kerasmt.training.optimizers.build import build_optimizer
 from tests.distribution import runs
 from tests.distribution.processes import Process
@@ -78,7 +79,8 @@ def update_on(devices, name):
     with trainer.averaged_weights():
         average = np.concatenate([np.ravel(one) for one in model.weights])
     scalars = np.float32(1), np.float32(0), len(model.trainable_weights)
-    operations = trainer._step._apply.get_concrete_function(*scalars).graph.get_operations()
+    update = trainer._step._apply.function.get_concrete_function(*scalars)
+    operations = update.graph.get_operations()
     calls = [one for one in operations if "_XlaMustCompile" in one.node_def.attr]
     tensors = [out for one in operations for out in one.outputs if out.dtype != tf.resource]
     return weights, average, [one.device[-5:] for one in calls], {one.shape.rank for one in tensors}
@@ -92,6 +94,21 @@ def test_each_device_makes_its_own_compiled_update(process, name):
     np.testing.assert_allclose([first, average], [expected, expected_average], atol=1e-4)
     assert compiled_on == ["CPU:0", "CPU:1"]
     assert ranks == {0}, "no gradient or weight passes between the devices"
+
+
+def test_a_trace_is_found_by_names_shapes_types_and_numbers():
+    traced = []
+
+    def function(tensors, factor):
+        traced.append(list(tensors))
+        return {name: tensor * factor for name, tensor in tensors.items()}
+
+    call = ByShapes(tf.function(function, autograph=False))
+    cases = [("a", [1], 2), ("a", [1, 2], 2), ("a", [1.5], 2), ("b", [1], 2), ("a", [1], 3)]
+    for name, values, factor in [*cases, ("a", [7], 2)]:
+        result = call({name: tf.constant(values)}, factor)
+        assert result[name].numpy().tolist() == [value * factor for value in values]
+    assert len(traced) == len(cases)
 
 
 def regress_on_two(**values):
