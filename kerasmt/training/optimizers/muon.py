@@ -41,7 +41,9 @@ class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
     ) -> None:
         # A Python number would become a node of the graph at each use, so each is converted once.
         beta, adam = tf.constant(self.momentum, tf.float32), self._adam(rate)
-        decay, adam_decay = (rate * (self.weight_decay or 0), rate * (self.adam_weight_decay or 0))
+        decay, adam_decay = (
+            rate * one if one else None for one in (self.weight_decay, self.adam_weight_decay)
+        )
         places = {path: index for index, path in enumerate(self._paths)}
         by_shape = defaultdict(list)
         for gradient, variable in zip(gradients, variables, strict=True):
@@ -76,8 +78,8 @@ class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
 
         return update
 
-    def _move(self, variable: Any, update: tf.Tensor, decay: tf.Tensor) -> None:
-        if self.decays(variable):
+    def _move(self, variable: Any, update: tf.Tensor, decay: tf.Tensor | None) -> None:
+        if decay is not None and self.decays(variable):
             update += decay * variable.value
         variable.value.assign_sub(update, read_value=False)
 
