@@ -32,9 +32,10 @@ class RMSNormalization(keras.layers.RMSNormalization):
     """Keras's norm over the last axis, in a form whose gradient needs only the inputs."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        flat = tf.reshape(tf.cast(x, tf.float32), [-1, x.shape[-1]])
+        width = self.scale.shape[-1]
+        flat = tf.reshape(tf.cast(x, tf.float32), [-1, width])
         squares = tf.reduce_sum(tf.square(flat), axis=1, keepdims=True)
-        factors = tf.math.rsqrt(squares * (1 / x.shape[-1]) + self.epsilon)
+        factors = tf.math.rsqrt(squares * (1 / width) + self.epsilon)
         # This is an outer product. Were it broadcast, XLA would keep both sides at full size.
         scales = factors @ tf.expand_dims(tf.convert_to_tensor(self.scale, tf.float32), 0)
         return tf.cast(tf.reshape(flat * scales, tf.shape(x)), x.dtype)

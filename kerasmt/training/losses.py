@@ -117,7 +117,8 @@ def _project_and_score(
         own = tf.exp(label_logit - highest)
         total = tf.reduce_sum(rivals * weights, axis=1) + own
         unsmoothed = highest + tf.math.log(total) - label_logit
-        wins = tf.reduce_max(rivals, axis=1) < 1  # A tie is no win, or a collapsed model would be.
+        # A tie is no win, or a collapsed model would always be right.
+        wins = tf.reduce_max(rivals, axis=1) < 1
         # Smoothing keeps to the sample too. Adam would blow a steady pull on the other rows up to
         # full steps, with nothing to oppose them.
         even = (weights / tf.reduce_sum(weights))[:, None]
