@@ -16,7 +16,7 @@ from kerasmt.config.base import Settings
 from kerasmt.config.run import TrainConfig
 from kerasmt.tasks.build import build_run
 from kerasmt.tasks.settings import resolve_config
-from kerasmt.training.allocator import releasing_at_peaks
+from kerasmt.training.allocator import PeakWatcher
 
 logger = logging.getLogger("kerasmt")
 
@@ -53,8 +53,7 @@ def _train(config: TrainConfig, started: float) -> bool:
             from kerasmt.api.trainer import Trainer  # `build_run` has loaded TensorFlow by now.
 
             summary = Summary(parts["config"])
-            with releasing_at_peaks():
-                result = Trainer(**parts, callbacks=[summary]).train(resume=True)
+            result = Trainer(**parts, callbacks=[summary, PeakWatcher()]).train(resume=True)
     summary.show(result)
     if config.is_demo and result.finished and is_chief:
         show_demo(config)

@@ -8,7 +8,11 @@ from pathlib import Path
 # XLA aborts on a flag that it does not know, so only these releases of TensorFlow are given any.
 KNOWN_RELEASES = ("2.22.",)
 # The matrix products are library calls, so optimising the code between them harder gains nothing.
-QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=4"
+QUICK_COMPILING = (
+    "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=4 "
+    "--xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
+)
 ONEDNN = "--xla_cpu_experimental_onednn_custom_call=true"
 
 

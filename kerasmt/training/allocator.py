@@ -1,12 +1,12 @@
 """When glibc keeps freed memory, and when it gives it back. Elsewhere this does nothing."""
 
-import contextlib
 import ctypes
 import os
 import platform
 import threading
-from collections.abc import Iterator
 from pathlib import Path
+
+from kerasmt.training.callbacks import Callback, StepEvent, TrainingResult
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _LARGEST_C_INT = 2**31 - 1
@@ -34,28 +34,31 @@ def release_freed_memory() -> None:
         _GLIBC.malloc_trim(0)
 
 
-@contextlib.contextmanager
-def releasing_at_peaks() -> Iterator[None]:
-    """Give freed memory back whenever the process grows beyond its largest size so far.
+class PeakWatcher(Callback):
+    """Gives freed memory back whenever the process grows beyond its largest size so far.
 
     What is free at such a time has just proved useless: it is the compiler's small pieces, or the
     gap of a step's buffer that the next one misses by a few bytes. Both come about within a call
-    to TensorFlow, so a thread has to watch for them.
+    to TensorFlow, so a thread has to watch for them. Before the first step it would only slow
+    the compiler down.
     """
-    done = threading.Event()
 
-    def watch() -> None:
+    def __init__(self) -> None:
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def on_step(self, event: StepEvent) -> None:
+        if _GLIBC and self._thread.ident is None:
+            self._thread.start()
+
+    def on_end(self, result: TrainingResult) -> None:
+        self._done.set()
+
+    def _watch(self) -> None:
         peak = 0
-        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+        while not self._done.wait(_SECONDS_BETWEEN_LOOKS):
             # The peak that `getrusage` gives may be that of the parent process.
             resident = int(Path("/proc/self/statm").read_text().split()[1])
             if resident > _NEW_PEAK * peak:
                 release_freed_memory()
                 peak = resident
-
-    if _GLIBC:
-        threading.Thread(target=watch, name="kerasmt-memory", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()

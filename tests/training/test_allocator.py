@@ -6,22 +6,23 @@ import numpy as np
 import pytest
 
 PROGRAM = """
-import contextlib, re, sys, time
+import re, sys, time
 from kerasmt.training import allocator
 
 def resident():
     return int(re.search(r"VmRSS:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000
 
 allocator.keep_freed_memory()
-with allocator.releasing_at_peaks() if sys.argv[1] == "watched" else contextlib.nullcontext():
-    pieces = [b"x" * 100_000 for _ in range(2000)]
-    time.sleep(0.5)
-    del pieces[::2]
-    time.sleep(0.5)
-    print(resident())
-    whole = b"x" * 100_000_000
-    time.sleep(0.5)
-    print(resident())
+if sys.argv[1] == "watched":
+    allocator.PeakWatcher().on_step(None)
+pieces = [b"x" * 100_000 for _ in range(2000)]
+time.sleep(0.5)
+del pieces[::2]
+time.sleep(0.5)
+print(resident())
+whole = b"x" * 100_000_000
+time.sleep(0.5)
+print(resident())
 """
 
 
