@@ -16,7 +16,6 @@ from kerasmt.config.base import Settings
 from kerasmt.config.run import TrainConfig
 from kerasmt.tasks.build import build_run
 from kerasmt.tasks.settings import resolve_config
-from kerasmt.training.allocator import PeakWatcher
 
 logger = logging.getLogger("kerasmt")
 
@@ -53,7 +52,7 @@ def _train(config: TrainConfig, started: float) -> bool:
             from kerasmt.api.trainer import Trainer  # `build_run` has loaded TensorFlow by now.
 
             summary = Summary(parts["config"])
-            result = Trainer(**parts, callbacks=[summary, PeakWatcher()]).train(resume=True)
+            result = Trainer(**parts, callbacks=[summary]).train(resume=True)
     summary.show(result)
     if config.is_demo and result.finished and is_chief:
         show_demo(config)
