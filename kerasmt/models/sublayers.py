@@ -32,13 +32,24 @@ class RMSNormalization(keras.layers.RMSNormalization):
     """Keras's norm over the last axis, in a form whose gradient needs only the inputs."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        width = self.scale.shape[-1]
-        flat = tf.reshape(tf.cast(x, tf.float32), [-1, width])
-        squares = tf.reduce_sum(tf.square(flat), axis=1, keepdims=True)
-        factors = tf.math.rsqrt(squares * (1 / width) + self.epsilon)
-        # This is an outer product. Were it broadcast, XLA would keep both sides at full size.
-        scales = factors @ tf.expand_dims(tf.convert_to_tensor(self.scale, tf.float32), 0)
-        return tf.cast(tf.reshape(flat * scales, tf.shape(x)), x.dtype)
+        # Traced anew in each layer, norms would be a third of a step's graph. Only fixed shapes
+        # share a trace, since XLA needs to know them in the gradient's function too.
+        is_fixed = x.shape.is_fully_defined() and not tf.executing_eagerly()
+        normalize = _traced_rms_normalized if is_fixed else _rms_normalized
+        return normalize(x, tf.convert_to_tensor(self.scale, tf.float32), self.epsilon)
+
+
+def _rms_normalized(states: tf.Tensor, scale: tf.Tensor, epsilon: float) -> tf.Tensor:
+    width = scale.shape[-1]
+    flat = tf.reshape(tf.cast(states, tf.float32), [-1, width])
+    squares = tf.reduce_sum(tf.square(flat), axis=1, keepdims=True)
+    factors = tf.math.rsqrt(squares * (1 / width) + epsilon)
+    # This is an outer product. Were it broadcast, XLA would keep both sides at full size.
+    scales = factors @ tf.expand_dims(scale, 0)
+    return tf.cast(tf.reshape(flat * scales, tf.shape(states)), states.dtype)
+
+
+_traced_rms_normalized = tf.function(_rms_normalized, autograph=False)
 
 
 class Part(keras.layers.Layer):

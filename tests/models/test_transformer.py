@@ -144,19 +144,24 @@ def test_a_projection_that_a_subclass_has_replaced_is_not_joined(options):
     np.testing.assert_allclose(model(packed([PAIRS] * 8))[:1], model(packed([PAIRS])), atol=1e-5)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("shape", [(5, 8), (2, 3, 4, 8)])
-def test_rms_norm_has_the_values_and_gradients_of_that_of_keras(shape):
+def test_rms_norm_has_the_values_and_gradients_of_that_of_keras(shape, compiled):
     random = np.random.default_rng(0)
     inputs, pull = tf.constant(random.normal(size=(2, *shape)), "float32")
+
+    def outcome(norm):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = norm(inputs)
+        return [outputs, *tape.gradient(outputs, [inputs, norm.scale], pull)]
+
     scale, results = random.normal(size=8), []
     for kind in (RMSNormalization, keras.layers.RMSNormalization):
         norm = kind(epsilon=0.1)
         norm.build(shape)
         norm.scale.assign(scale)
-        with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            outputs = norm(inputs)
-        results.append([outputs, *tape.gradient(outputs, [inputs, norm.scale], pull)])
+        results.append((tf.function(outcome, jit_compile=True) if compiled else outcome)(norm))
     for own, expected in zip(*results, strict=True):
         np.testing.assert_allclose(own, expected, atol=1e-5)
 
