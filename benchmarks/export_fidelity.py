@@ -20,7 +20,7 @@ from kerasmt.cli.process import quieten_tensorflow
 from kerasmt.data.readers import read_pairs
 from kerasmt.export.writing import export_model
 from kerasmt.metrics.text_metrics import score_texts
-from kerasmt.training.allocator import keep_freed_memory
+from kerasmt.training.allocator import keep_freed_memory, limit_arenas
 
 LEAST_AGREEMENT, MOST_BLEU_DIFFERENCE = 0.99, 0.5
 ORIGINAL = "tensorflow"
@@ -52,6 +52,7 @@ def main() -> int:
     parser.add_argument("--beam", type=int, default=5)
     arguments = parser.parse_args()
     keep_freed_memory()
+    limit_arenas()
     quieten_tensorflow()
     sources, references, _ = zip(*islice(read_pairs(arguments.test), arguments.lines), strict=True)
 

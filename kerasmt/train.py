@@ -15,7 +15,8 @@ from kerasmt.cli.summary import Summary, show_demo
 from kerasmt.config.base import Settings
 from kerasmt.config.run import TrainConfig
 from kerasmt.tasks.build import build_run
-from kerasmt.tasks.settings import resolve_config
+from kerasmt.tasks.settings import is_compiled_on_one_host, resolve_config
+from kerasmt.training.allocator import limit_arenas
 
 logger = logging.getLogger("kerasmt")
 
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str]) -> None:
     started, flags = time.monotonic(), parse_flags(_Options, arguments, "train")
     file = flags.pop("config", None)
     config = resolve_config(file, flags)
+    limit_arenas(main_thread_allocates=is_compiled_on_one_host(config) and len(config.devices) < 2)
     if config.monolingual:
         stages = BackTranslation(config)
         if not stages.is_done():

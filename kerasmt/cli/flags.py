@@ -17,6 +17,7 @@ from pydantic.fields import FieldInfo
 from kerasmt.cli.process import use_devices
 from kerasmt.config.base import Settings, alternatives, flag, is_group, merge, nest, suggest
 from kerasmt.errors import UserError
+from kerasmt.training.allocator import limit_arenas
 
 _METAVARS = {int: "N", float: "X"}
 _TAKING_FILES = ("--train", "--test", "--pairs", "--input")
@@ -82,6 +83,7 @@ def parse_model_flags(kind: type[Settings], arguments: Sequence[str], verb: str)
     if isinstance(models, list) and (files := list(filter(os.path.isfile, models[1:]))):
         unused = [flag(name) for name in kind.model_fields if name not in given]
         raise UserError(_stray(files[0], unused, f"kerasmt {verb}"))
+    limit_arenas()
     use_devices(given.pop("devices", ()))
     return given
 

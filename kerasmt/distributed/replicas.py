@@ -195,13 +195,17 @@ class ByShapes:
         self._traces: dict[tuple, Callable] = {}
 
     def __call__(self, *arguments: Any) -> Any:
+        return self.trace(*arguments)(*arguments)
+
+    def trace(self, *arguments: Any) -> Callable:
+        """The trace for such arguments. XLA compiles it when it is first called."""
         if tf.config.functions_run_eagerly():
-            return self.function(*arguments)
+            return self.function
         nesting = str(tf.nest.map_structure(lambda _: None, arguments))
         key = nesting, *map(_shape_or_value, tf.nest.flatten(arguments, expand_composites=True))
         if key not in self._traces:
             self._traces[key] = self.function.get_concrete_function(*arguments)
-        return self._traces[key](*arguments)
+        return self._traces[key]
 
 
 def _shape_or_value(argument: Any) -> Any:

@@ -75,10 +75,13 @@ def _stored_plan(stored: TrainConfig, now: TrainConfig, given: Mapping[str, Any]
     return {name: one for name, one in values.items() if not (is_limited and name in LIMITS)}
 
 
+def is_compiled_on_one_host(config: TrainConfig) -> bool:
+    return config.jit_compile and "loss" not in TASKS[config.task].unused and not find_cluster()
+
+
 def _cpu_precision(config: TrainConfig) -> str:
     """Only a compiled step gains from bfloat16. The hosts of a cluster may have different CPUs."""
-    is_compiled = config.jit_compile and "loss" not in TASKS[config.task].unused
-    return fastest_precision() if is_compiled and not find_cluster() else "float32"
+    return fastest_precision() if is_compiled_on_one_host(config) else "float32"
 
 
 def _read(file: Path, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -13,7 +14,7 @@ import tensorflow as tf
 from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.replicas import ByShapes, Replicas
 from kerasmt.errors import UserError
-from kerasmt.training.allocator import release_freed_memory
+from kerasmt.training.allocator import keeping_nothing
 from kerasmt.training.measuring import Meter, as_tensors, times
 from kerasmt.training.objectives import Batch, Objective, Tensors
 from kerasmt.training.optimizers.local import can_apply_locally
@@ -101,10 +102,12 @@ class Step:
     def train(self, batches: Sequence[Batch], step: int, loss_scale: float) -> Outcome:
         """Make update number `step + 1`, unless its gradients are not finite."""
         scheduled = self._scheduled(step)
-        known_shapes, self._loss_scale = len(self._shapes), loss_scale
-        counts = self.meter.count(batches)
-        with self._statistics_restored() as keep_statistics:
-            results, norms = zip(*self._accumulate(batches, counts | scheduled, step), strict=True)
+        self._loss_scale = loss_scale
+        counts, rounds = self.meter.count(batches), list(self.meter.rounds(batches))
+        compiles = self._note_shapes(rounds)
+        memory = keeping_nothing() if compiles else contextlib.nullcontext()
+        with memory, self._statistics_restored() as keep_statistics:
+            results, norms = zip(*self._accumulate(rounds, counts | scheduled, step), strict=True)
             scaled_norm = self._norm() if norms[-1] is None else norms[-1]
             own_norm = float(self._replicas.local(scaled_norm)[0]) / loss_scale
             # Hosts may round differently, yet must clip and skip alike.
@@ -119,9 +122,7 @@ class Step:
                 rate = float(self._apply(*numbers, len(self._reached)))
                 keep_statistics()
                 self.intact = True
-        if compiled := len(self._shapes) > known_shapes:
-            release_freed_memory()  # The compiler frees a great deal in small pieces.
-        return Outcome(counts, sums, norm, rate, compiled)
+        return Outcome(counts, sums, norm, rate, compiles)
 
     def last_gradients(self) -> dict[str, np.ndarray]:
         """The last update's gradients, unscaled and unclipped."""
@@ -141,18 +142,28 @@ class Step:
             self._shapes, self._scheduled_names = set(), set(scheduled)
         return scheduled
 
-    def _accumulate(self, batches: Sequence[Batch], counts: dict[str, Any], step: int) -> list[Any]:
+    def _accumulate(self, rounds: Sequence[Any], counts: dict[str, Any], step: int) -> list[Any]:
         results, distribute = [], self._replicas.distribute
         shared = as_tensors(counts), _scalar(self._loss_scale)
-        for number, slices in enumerate(self.meter.rounds(batches)):
-            self._note_shapes(slices)
+        for number, slices in enumerate(rounds):
             if self._written is None:
                 self._written = self._written_by_each_replica(slices[0][0], shared[0])
             first = number * len(slices)
             seeds = [self._seeds(step, first + replica) for replica in range(len(slices))]
             adds = tf.constant(number > 0)
-            results.append(self._gradients(distribute(slices), distribute(seeds), *shared, adds))
+            arguments = distribute(slices), distribute(seeds), *shared, adds
+            results.append(self._run_gradients(*arguments))
         return results
+
+    def _run_gradients(self, *arguments: Any) -> Any:
+        """XLA compiles without Python's lock, so the first call traces the update meanwhile."""
+        if self._reached or not isinstance(self._gradients, ByShapes):
+            return self._gradients(*arguments)
+        self._gradients.trace(*arguments)
+        with ThreadPoolExecutor(1) as thread:
+            # If this fails, the update's own call traces it again and raises the error.
+            thread.submit(self._apply.trace, _scalar(0), _scalar(0), len(self._reached))
+            return self._gradients(*arguments)
 
     def _written_by_each_replica(self, batch: Batch, counts: Tensors) -> list[keras.Variable]:
         """The statistics in which replicas would drift apart. Frozen weights are not among them."""
@@ -178,8 +189,14 @@ class Step:
         words = sequence.generate_state(2 * len(self._seed_states)) >> 2  # Room to count up.
         return tf.unstack(words.reshape(-1, 2).astype(np.int32))
 
-    def _note_shapes(self, slices: Sequence[Any]) -> None:
-        shapes = tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices))
+    def _note_shapes(self, rounds: Sequence[Any]) -> bool:
+        """Whether the step must be compiled for any of these rounds."""
+        known = len(self._shapes)
+        for slices in rounds:
+            self._note(tuple(tuple(tensor.shape) for tensor in tf.nest.flatten(slices)))
+        return len(self._shapes) > known
+
+    def _note(self, shapes: tuple) -> None:
         if shapes in self._shapes or (self._shapes and not self._compiles_each_shape):
             return
         self._shapes.add(shapes)

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from kerasmt.cli.process import quieten_tensorflow
-from kerasmt.training.allocator import keep_freed_memory
+from kerasmt.training.allocator import keep_freed_memory, limit_arenas
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 240
@@ -97,6 +97,7 @@ def _switch_loopback_on():
 
 def _serve():
     keep_freed_memory()
+    limit_arenas()
     quieten_tensorflow()
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -4,26 +4,66 @@ import sys
 
 import pytest
 
-PROGRAM = """
-import re
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+
+PRELUDE = """
+import atexit, ctypes, re, sys
 from kerasmt.training import allocator
 
 def show_megabytes():
     print(int(re.search(r"VmRSS:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000)
-
-allocator.keep_freed_memory()
-buffer = b"x" * 100_000_000
-show_megabytes()
-del buffer
-show_megabytes()
-allocator.release_freed_memory()
-show_megabytes()
 """
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
-def test_freed_memory_is_kept_until_it_is_released():
-    output = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True)
-    in_use, freed, released = map(float, output.split())
-    assert in_use - freed < 10
-    assert freed - released > 80
+def run(program, *arguments, **options):
+    command = [sys.executable, "-c", PRELUDE + program, *arguments]
+    return subprocess.run(command, text=True, capture_output=True, check=True, **options)
+
+
+def megabytes(program):
+    return map(float, run(f"allocator.keep_freed_memory()\n{program}").stdout.split())
+
+
+def test_freed_memory_is_kept_except_while_compiling():
+    before, kept, compiling, kept_again = megabytes("""
+show_megabytes()
+len(b"x" * 100_000_000)
+show_megabytes()
+with allocator.keeping_nothing():
+    len(b"x" * 100_000_000)
+    show_megabytes()
+len(b"x" * 100_000_000)
+show_megabytes()
+""")
+    assert min(kept, kept_again) - before > 90
+    assert compiling - before < 10
+
+
+def test_room_for_a_steps_buffer_is_kept_once():
+    before, after = megabytes("""
+with allocator.keeping_nothing():
+    gap, beyond = b"x" * 101_000_000, b"x" * 5_000_000
+    del gap
+show_megabytes()
+len(b"x" * 100_000_000)
+lasting = b"x" * 3_000_000
+len(b"x" * 100_000_000)
+show_megabytes()
+""")
+    assert 90 < after - before < 130
+
+
+@pytest.mark.parametrize(
+    ("flag", "has_many"), [("--jit-compile", True), ("--no-jit-compile", False)]
+)
+def test_only_a_compiled_step_gives_threads_arenas_of_their_own(flag, has_many, tmp_path):
+    """Preset auto reads the corpus, and so starts a thread, before the limit can be known."""
+    (tmp_path / "pairs.tsv").write_text("".join(f"dog {n}\tHund {n}\n" for n in range(300)))
+    program = """
+from kerasmt.__main__ import main
+atexit.register(ctypes.CDLL(None).malloc_stats)
+main()
+"""
+    flags = "--train pairs.tsv --max-steps 1 --model.encoder-layers 1 --model.decoder-layers 1"
+    statistics = run(program, "train", flag, *flags.split(), cwd=tmp_path).stderr
+    assert (statistics.count("\nArena ") > 4) == has_many
