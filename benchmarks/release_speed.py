@@ -3,14 +3,17 @@
     git worktree add ../earlier 66a019f
     python benchmarks/release_speed.py MULTI30K/tok ../earlier
 
-Both run in this environment, start from raw text, and take turns on the cores. The targets are
-those against 66a019f.
+Both run in this environment, start from raw text, and take turns on the cores. The first step's
+time is the median of several launches. The targets are those against 66a019f.
 """
 
 import argparse
+import compileall
+import dataclasses
 import statistics
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from contest.multi30k import Pieces
@@ -21,6 +24,27 @@ from kerasmt.distributed.processor import has_bfloat16
 
 TARGET_RATIOS = {"tiny": 1.35, "small": 1.55} if has_bfloat16() else {"tiny": 1.1, "small": 1.1}
 MOST_START_UP, MOST_MEMORY = 0.6, 0.75
+
+
+def launches(toolkits: Sequence[Kerasmt], job: Job, count: int) -> dict[str, list[float]]:
+    """Each toolkit's seconds from launch to the first step."""
+    seconds: dict[str, list[float]] = {toolkit.name: [] for toolkit in toolkits}
+    job = dataclasses.replace(job, report_every=1)
+    for number in range(count):
+        for toolkit in toolkits[:: -1 if number % 2 else 1]:
+            folder = job.pieces.folder / f"{job.preset}-{toolkit.name}-{number}"
+            with toolkit.start(job, folder) as contestant:
+                contestant.advance(1)
+            seconds[toolkit.name].append(contestant.reports[0].seconds)
+    return seconds
+
+
+def compare(toolkits: Sequence[Kerasmt], job: Job, rounds: int, starts: int) -> dict[str, Speed]:
+    seconds = launches(toolkits, job, starts)
+    return {
+        name: dataclasses.replace(speed, first_step_seconds=statistics.median(seconds[name]))
+        for name, speed in measure(toolkits, job, rounds).items()
+    }
 
 
 def report(preset: str, speeds: dict[str, Speed]) -> bool:
@@ -41,8 +65,11 @@ def main() -> None:
     parser.add_argument("earlier", type=Path, help="a checkout of that release")
     parser.add_argument("--presets", nargs="+", choices=PRESETS, default=PRESETS)
     parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--starts", type=int, default=5)
     options = parser.parse_args()
     checkouts = {"now": Path(__file__).resolve().parents[1], "earlier": options.earlier.resolve()}
+    for checkout in checkouts.values():  # As pip does when it installs a package.
+        compileall.compile_dir(checkout / "kerasmt", quiet=1)
     met = []
     with tempfile.TemporaryDirectory() as name:
         pieces = Pieces(options.data.resolve(), Path(name))
@@ -53,7 +80,8 @@ def main() -> None:
                 Kerasmt(name, variables={"PYTHONPATH": str(checkout)}, flags=flags)
                 for name, checkout in checkouts.items()
             ]
-            met.append(report(preset, measure(toolkits, Job.of(pieces, preset), options.rounds)))
+            speeds = compare(toolkits, Job.of(pieces, preset), options.rounds, options.starts)
+            met.append(report(preset, speeds))
     sys.exit(not all(met))
 
 
