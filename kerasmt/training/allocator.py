@@ -47,17 +47,21 @@ def limit_arenas(main_thread_allocates: bool = False) -> None:
         _tuned.mallopt(_M_ARENA_MAX, _MOST_ARENAS if main_thread_allocates else 1)
 
 
+def release_freed_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
 @contextlib.contextmanager
 def keeping_nothing() -> Iterator[None]:
     """For work such as compiling, which frees a great deal that no step will need again."""
     if _tuned:
         _tuned.mallopt(_M_TRIM_THRESHOLD, _MEGABYTE)
-        _tuned.malloc_trim(0)
+    release_freed_memory()
     try:
         yield
     finally:
-        if _GLIBC:
-            _GLIBC.malloc_trim(0)
+        release_freed_memory()
         if _tuned:
             _tuned.mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
             _split_gaps(_tuned)

@@ -15,6 +15,7 @@ from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.replicas import Replicas
 from kerasmt.errors import Interrupted, TrainingError
 from kerasmt.training import callbacks as events
+from kerasmt.training.allocator import release_freed_memory
 from kerasmt.training.batch_stream import BatchStream, Update
 from kerasmt.training.checkpoints import Checkpoints
 from kerasmt.training.loss_scaler import LossScaler
@@ -181,6 +182,7 @@ class Loop:
         if always_saves:
             self._save_or_warn()
         began = time.monotonic()
+        release_freed_memory()  # Validation and training may allocate from different arenas.
         with self.step.average.in_place_of_weights():
             sums = self._validation_sums()
             found = self._assess(sums)
@@ -196,6 +198,7 @@ class Loop:
                 texts=found.texts,
             )
             self._emit("on_validation", event)
+        release_freed_memory()
         self._show_plateau_the_scores()
         if always_saves or best:
             self._save_or_warn()
