@@ -15,12 +15,6 @@ _tuned: ctypes.CDLL | None = None
 """glibc, once `keep_freed_memory` has changed its settings."""
 
 
-class _MallInfo(ctypes.Structure):
-    """glibc's `struct mallinfo`, of which only the ninth field is needed."""
-
-    _fields_ = (("before", ctypes.c_uint * 8), ("free", ctypes.c_uint), ("top", ctypes.c_uint))
-
-
 def keep_freed_memory() -> None:
     """Stop glibc from handing large buffers back to the kernel after each step.
 
@@ -72,7 +66,10 @@ def _split_gaps(glibc: ctypes.CDLL) -> None:
 
     In a gap, a small allocation would soon take its place, and room for it would be kept twice.
     """
-    glibc.mallinfo.restype, glibc.malloc.restype = _MallInfo, ctypes.c_void_p
-    blocks = [glibc.malloc(_LARGEST_GAP) for _ in range(glibc.mallinfo().free // _LARGEST_GAP)]
+    glibc.sbrk.restype = glibc.malloc.restype = ctypes.c_void_p
+    end, blocks = glibc.sbrk(ctypes.c_ssize_t(0)), []
+    while (block := glibc.malloc(_LARGEST_GAP)) and block + _LARGEST_GAP <= end:
+        blocks.append(block)
+    glibc.free(ctypes.c_void_p(block))
     for block in blocks:
         glibc.realloc(ctypes.c_void_p(block), 1)

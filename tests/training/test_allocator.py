@@ -10,8 +10,8 @@ PRELUDE = """
 import atexit, ctypes, re, sys
 from kerasmt.training import allocator
 
-def show_megabytes():
-    print(int(re.search(r"VmRSS:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000)
+def show_megabytes(kind="VmRSS"):
+    print(int(re.search(kind + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000)
 """
 
 
@@ -51,6 +51,19 @@ len(b"x" * 100_000_000)
 show_megabytes()
 """)
     assert 90 < after - before < 130
+
+
+def test_compiling_often_takes_no_address_space():
+    before, after = megabytes("""
+gap, beyond = b"x" * 100_000_000, b"x" * 5_000_000
+del gap
+show_megabytes("VmSize")
+for _ in range(5):
+    with allocator.keeping_nothing():
+        pass
+show_megabytes("VmSize")
+""")
+    assert after - before < 20
 
 
 @pytest.mark.parametrize(
