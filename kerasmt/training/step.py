@@ -103,7 +103,7 @@ class Step:
         """Make update number `step + 1`, unless its gradients are not finite."""
         scheduled = self._scheduled(step)
         self._loss_scale = loss_scale
-        counts, rounds = self.meter.count(batches), list(self.meter.rounds(batches))
+        counts, rounds = self.meter.count(batches), self.meter.rounds(batches)
         compiles = self._note_shapes(rounds)
         memory = keeping_nothing() if compiles else contextlib.nullcontext()
         with memory, self._statistics_restored() as keep_statistics:
