@@ -129,7 +129,9 @@ def _describe(field: FieldInfo) -> dict[str, Any]:
     main, origin = options[0], typing.get_origin(options[0])
     described: dict[str, Any] = {"help": _help(field), "metavar": _METAVARS.get(main, "TEXT")}
     if origin is Literal:
-        described["metavar"] = "|".join(map(str, typing.get_args(main)))
+        # Pydantic does not take the text "3" for the choice 3.
+        choices = {str(choice): choice for choice in typing.get_args(main)}
+        described |= {"metavar": "|".join(choices), "type": lambda text: choices.get(text, text)}
     elif origin is tuple:
         described["nargs"] = "+"
     elif origin is dict:

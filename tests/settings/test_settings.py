@@ -199,3 +199,8 @@ def test_the_best_metric_is_measured_without_being_listed():
 def test_a_stray_argument_gets_a_hint_that_fits(flags, remedy):
     with pytest.raises(UserError, match=remedy):
         resolved(flags)
+
+
+def test_a_number_can_be_chosen_by_its_flag():
+    flags = parse_flags(TrainConfig, ["--optimizer.newton-schulz-steps", "5"], "train")
+    assert resolve_config(None, flags).optimizer.newton_schulz_steps == 5
