@@ -132,8 +132,10 @@ class OptimizerConfig(Settings):
     """Correct Adam's and AdamW's early moments. BERT was first tuned without."""
     adam_rate_ratio: float = Field(0.1, gt=0)
     """Muon leaves embeddings and norms to Adam, at this share of its own rate."""
-    newton_schulz_steps: Literal[3, 5] = 3
+    newton_schulz_steps: Literal[2, 3, 5] = 3
     """How long Muon orthogonalises each update. With `options`, it is Keras's own five steps."""
+    block_width: int | None = Field(None, ge=2)
+    """Muon orthogonalises this many of a layer's outputs at a time, which is quicker than all."""
     options: dict[str, Any] = Field(default_factory=dict)
     """More arguments for the Keras optimizer, such as '{momentum: 0.9}'."""
 

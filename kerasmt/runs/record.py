@@ -49,6 +49,7 @@ _BEFORE_THEY_EXISTED = {
     "new_vocabulary": False,
     "cpu_precision": "float32",
     "optimizer.newton_schulz_steps": 5,
+    "optimizer.block_width": None,
 }
 
 

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from kerasmt.config.base import flag, flatten, merge, validate
+from kerasmt.config.presets import PRESETS
 from kerasmt.config.run import LENGTHS, LIMITS, TrainConfig, plain_values
 from kerasmt.config.tasks import TASKS
 from kerasmt.config.yaml_files import anchored, read_settings
@@ -19,6 +20,10 @@ from kerasmt.runs.directory import RunDirectory
 from kerasmt.runs.record import RECORD, completed, lasting_settings
 from kerasmt.tasks.auto_preset import auto_settings, chosen_in
 from kerasmt.tasks.warm_start import warm_start_defaults
+
+# With this many tokens in an update for each unit of width, Muon would add a third to a step.
+_FEW_TOKENS_PER_WIDTH, _HIGHEST_RATE_FOR_FEW_TOKENS = 8, 0.01
+_NARROWEST_BLOCK = 32  # With 16 columns, Muon learns no faster than AdamW.
 
 
 def resolve_config(
@@ -48,6 +53,7 @@ def resolve_config(
         merge(
             {"cpu_precision": _cpu_precision(config)},
             auto_settings(config, given) if is_auto else {},
+            _muon_for_small_updates(stored.config if stored else config, is_new=not stored),
             warm_start_defaults(config, given, stored) if config.init_from else {},
             _stored_plan(stored.config, config, given) if stored else {},
             lasting_settings(stored.config) if stored else {},
@@ -58,6 +64,19 @@ def resolve_config(
 
 def _can_be_fitted(config: TrainConfig) -> bool:
     return TASKS[config.task].translates and not (config.is_demo or config.init_from)
+
+
+def _muon_for_small_updates(config: TrainConfig, is_new: bool) -> dict[str, Any]:
+    """A language model's defaults where orthogonalising whole matrices costs more than it gains."""
+    optimizer, width = config.optimizer, config.model.width
+    applies = config.task == "lm" and optimizer.name == "muon" and not optimizer.options
+    if not applies or config.init_from or config.batch_tokens > _FEW_TOKENS_PER_WIDTH * width:
+        return {}
+    if not is_new:
+        return {"optimizer": {"learning_rate": optimizer.learning_rate}}
+    rate = min(PRESETS[config.preset].muon_rate, _HIGHEST_RATE_FOR_FEW_TOKENS)
+    quicker = {"block_width": max(width // 4, _NARROWEST_BLOCK), "newton_schulz_steps": 2}
+    return {"optimizer": {"learning_rate": rate, **quicker}}
 
 
 def _stored_plan(stored: TrainConfig, now: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,8 @@
+import shutil
+from pathlib import Path
+
 import pytest
+import yaml
 
 from kerasmt import TrainConfig, UserError
 from kerasmt.config.tasks import TASKS
@@ -40,3 +44,37 @@ def test_each_figure_has_its_direction(task):
         config = TrainConfig(task=task, train="a.txt", best_metric=name)
         is_a_cost = name in ("loss", "perplexity", "bits_per_character", "rmse")
         assert higher_is_better(config) != is_a_cost
+
+
+SMALL_UPDATES = {"task": "lm", "train": "a.txt", "batch_tokens": 768, "name": "run"}
+
+
+def muon_of(settings):
+    optimizer = resolve_config(None, SMALL_UPDATES | settings).optimizer
+    return optimizer.block_width, optimizer.newton_schulz_steps, optimizer.learning_rate
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, (32, 2, 0.01)),
+        ({"preset": "base", "optimizer": {"name": "muon"}}, (128, 2, 0.005)),
+        ({"batch_tokens": 2048}, (None, 3, 0.03)),
+        ({"optimizer": {"block_width": None, "learning_rate": 0.02}}, (None, 2, 0.02)),
+        ({"optimizer": {"name": "adamw"}}, (None, 3, 0.003)),
+        ({"task": "translation", "preset": "tiny"}, (None, 3, 0.03)),
+    ],
+)
+def test_a_language_model_with_small_updates_gets_muon_in_blocks(settings, expected, tmp_path):
+    assert muon_of(settings | {"checkpoint_dir": tmp_path}) == expected
+
+
+def test_a_language_model_from_before_blocks_resumes_with_its_own_muon(tmp_path):
+    stored = Path(__file__).parents[1] / "stored/format-1-tasks/lm/run"
+    folder = RunFolder(shutil.copytree(stored, tmp_path / "run"))
+    values = yaml.safe_load((stored / "config.yaml").read_text())
+    values["optimizer"] |= {"name": "muon", "learning_rate": 0.03}
+    (folder.path / "config.yaml").write_text(yaml.safe_dump(values | {"batch_tokens": 32}))
+    given = {"checkpoint_dir": tmp_path, "batch_tokens": 32, "model": values["model"]}
+    assert muon_of(given) == (None, 5, 0.03)
+    assert muon_of(given | {"name": "new"}) == (32, 2, 0.01)

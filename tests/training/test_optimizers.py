@@ -130,3 +130,37 @@ def test_three_steps_bring_singular_values_near_one_and_leave_zeros(values, prec
     is_zero = np.broadcast_to(np.equal(values, 0), 32)
     assert np.all((moved[~is_zero] > 0.55) & (moved[~is_zero] < 1.25))
     assert np.all(np.abs(moved[is_zero]) < 0.1)
+
+
+def muon_update(gradient, **settings):
+    matrix = keras.Variable(np.zeros(gradient.shape, "f"), name="kernel")
+    optimizer = build_optimizer(OptimizerConfig(**settings), 1.0, [matrix])
+    optimizer.apply([tf.constant(gradient, "float32")], [matrix])
+    return matrix.numpy()
+
+
+@pytest.mark.parametrize("values", [np.geomspace(1, 0.04, 16), np.ones(16), np.eye(16)[0], [0]])
+def test_two_steps_bring_a_blocks_singular_values_near_one_and_leave_zeros(values):
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=(48, 16)), False)
+    gradient = np.hstack([1e-5 * left * values @ right, 100 * left])
+    update = muon_update(gradient, block_width=16, newton_schulz_steps=2)
+    moved = -np.diag(left.T @ update[:, :16] @ right.T)
+    is_zero = np.broadcast_to(np.equal(values, 0), 16)
+    assert np.all((moved[~is_zero] > 0.5) & (moved[~is_zero] < 1.3))
+    assert np.all(np.abs(moved[is_zero]) < 0.1)
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+@pytest.mark.parametrize(("shape", "scale"), [((48, 24), 1), ((24, 24), 1), ((12, 48), 0.5)])
+def test_each_block_moves_as_a_matrix_of_its_own_would(shape, scale, steps):
+    gradient = np.random.default_rng(0).normal(size=shape)
+    blocks = np.hsplit(gradient, shape[1] // 8)
+    apart = [muon_update(block, newton_schulz_steps=steps) for block in blocks]
+    together = muon_update(gradient, block_width=8, newton_schulz_steps=steps)
+    np.testing.assert_allclose(together, scale * np.hstack(apart), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(24, 20), (8, 24), (24, 8)])
+def test_a_matrix_that_blocks_do_not_fit_stays_whole(shape):
+    gradient = np.random.default_rng(0).normal(size=shape)
+    np.testing.assert_array_equal(muon_update(gradient, block_width=8), muon_update(gradient))

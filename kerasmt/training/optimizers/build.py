@@ -54,8 +54,9 @@ def build_optimizer(
         optimizer = kind(learning_rate=schedule, **(arguments | config.options))
     except (TypeError, ValueError) as error:
         raise UserError(f"{config.name} refuses --optimizer.options: {error}") from None
-    if isinstance(optimizer, BatchedMuon) and precision == "bfloat16":
-        optimizer.iteration_dtype = precision
+    if isinstance(optimizer, BatchedMuon):
+        optimizer.block_width = config.block_width
+        optimizer.iteration_dtype = precision if precision == "bfloat16" else "float32"
     exempt = [variable for variable in variables if not _decays(variable, config)]
     optimizer.exclude_from_weight_decay(var_list=exempt)
     return optimizer

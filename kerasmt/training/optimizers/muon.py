@@ -1,5 +1,6 @@
 """Keras's Muon, with a graph that is far quicker to trace and compile."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,9 +10,14 @@ import tensorflow as tf
 
 from kerasmt.training.optimizers.local import LocalOptimizer
 
-# Each quintic is the minimax fit to 1 on what the one before makes of [0.01, 1], with 2% of room
-# above for rounding (the method of Amsel et al. 2025). They end between 0.71 and 1.29.
-_THREE_STEPS = ((7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194))
+_Quintic = tuple[float, float, float]
+# Each quintic is the minimax fit to 1 on what the one before makes of the singular values, with 2%
+# of room above for rounding (the method of Amsel et al. 2025). Two steps take [0.03, 1] to within
+# 0.39 of 1, and three take [0.01, 1] to within 0.29.
+_FITTED_STEPS = {
+    2: ((7.2374, -19.6196, 13.7868), (2.8963, -2.0923, 0.4377)),
+    3: ((7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194)),
+}
 _MEAN_OF_FIVE_STEPS = 0.9
 
 
@@ -19,13 +25,15 @@ _MEAN_OF_FIVE_STEPS = 0.9
 class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
     """Makes the same update, with one Newton-Schulz iteration for all matrices of a shape.
 
-    With `ns_steps=3`, it takes coefficients that do in three steps nearly what Keras's do in five.
+    With two or three `ns_steps`, it takes coefficients that do nearly what Keras's do in five.
     It has the same variables, so either resumes from the other's checkpoint. It implements only
     the arguments that `build_optimizer` gives, and takes gradients that are summed over replicas.
     """
 
     iteration_dtype = "float32"
     """The iteration is only approximate, so bfloat16 serves it as well (Jordan et al. 2024)."""
+    block_width: int | None = None
+    """How many of a kernel's columns are orthogonalised together. The cost is in proportion."""
 
     def build(self, var_list: Sequence[keras.Variable]) -> None:
         if not self.built:
@@ -84,22 +92,22 @@ class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
         variable.value.assign_sub(update, read_value=False)
 
     def _orthogonalized(self, stack: tf.Tensor) -> tf.Tensor:
-        """[matrices, rows, columns], with each matrix's singular values brought near 1."""
-        is_tall = stack.shape[1] > stack.shape[2]
-        stack = tf.linalg.matrix_transpose(stack) if is_tall else stack
+        """[matrices, rows, columns], with each matrix's or block's singular values near 1."""
+        (_, rows, columns), size = stack.shape, self.block_width
+        fitted = _FITTED_STEPS.get(self.ns_steps)
+        quintics = fitted or [(self.muon_a, self.muon_b, self.muon_c)] * self.ns_steps
+        gain = _MEAN_OF_FIVE_STEPS if fitted else 1.0
+        if size and size < min(rows, columns) and columns % size == 0:
+            # The blocks of a wide matrix have more singular values in all than it has itself.
+            return _by_blocks(stack, size, quintics) * (gain * min(1, rows / columns) ** 0.5)
+        stack = tf.linalg.matrix_transpose(stack) if rows > columns else stack
         stack /= tf.sqrt(tf.reduce_sum(tf.square(stack), (1, 2), keepdims=True)) + 1e-7
-        stack = tf.cast(stack, self.iteration_dtype)
-        if self.ns_steps == len(_THREE_STEPS):
-            stack = _newton_schulz(stack, _THREE_STEPS, tighten=True) * _MEAN_OF_FIVE_STEPS
-        else:
-            stack = _newton_schulz(stack, [(self.muon_a, self.muon_b, self.muon_c)] * self.ns_steps)
-        stack = tf.cast(stack, tf.float32)
-        return tf.linalg.matrix_transpose(stack) if is_tall else stack
+        stack = _newton_schulz(tf.cast(stack, self.iteration_dtype), quintics, tighten=bool(fitted))
+        stack = tf.cast(stack * gain, tf.float32)
+        return tf.linalg.matrix_transpose(stack) if rows > columns else stack
 
 
-def _newton_schulz(
-    stack: tf.Tensor, quintics: Sequence[tuple[float, float, float]], tighten: bool = False
-) -> tf.Tensor:
+def _newton_schulz(stack: tf.Tensor, quintics: Sequence[_Quintic], tighten: bool) -> tf.Tensor:
     """Apply each odd quintic to the singular values of wide matrices [matrices, rows, columns].
 
     The first Gram matrix's norm bounds the largest singular value more closely than the matrix's
@@ -114,3 +122,22 @@ def _newton_schulz(
             gram *= scale * scale
         stack = (scale * (a * eye + gram @ (b * eye + c * gram))) @ stack
     return stack
+
+
+def _by_blocks(stack: tf.Tensor, size: int, quintics: Sequence[_Quintic]) -> tf.Tensor:
+    """The tightened iteration on every `size` columns of [matrices, rows, columns], in float32.
+
+    Blocks are narrow, so it runs on their Gram matrices [blocks, size, size] and is applied once.
+    That squares the condition number, which bfloat16 could not bear.
+    """
+    count, rows, columns = stack.shape
+    blocks = tf.transpose(tf.reshape(stack, [count, rows, -1, size]), [0, 2, 1, 3])
+    gram, eye = tf.matmul(blocks, blocks, transpose_a=True), tf.eye(size)
+    scale = (tf.reduce_sum(tf.square(gram), (2, 3), keepdims=True) + 1e-28) ** -0.25
+    gram *= scale * scale
+    factors: list[tf.Tensor] = []
+    for a, b, c in quintics:
+        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        factors.append(a * eye + gram @ (b * eye + c * gram))
+    blocks @= scale * functools.reduce(tf.matmul, factors)
+    return tf.reshape(tf.transpose(blocks, [0, 2, 1, 3]), [count, rows, columns])
