@@ -160,7 +160,10 @@ def test_each_block_moves_as_a_matrix_of_its_own_would(shape, scale, steps):
     np.testing.assert_allclose(together, scale * np.hstack(apart), atol=1e-4)
 
 
-@pytest.mark.parametrize("shape", [(24, 20), (8, 24), (24, 8)])
-def test_a_matrix_that_blocks_do_not_fit_stays_whole(shape):
+@pytest.mark.parametrize(
+    ("shape", "steps"), [((24, 20), 3), ((8, 24), 3), ((24, 8), 3), ((24, 24), 5)]
+)
+def test_a_matrix_stays_whole_if_blocks_do_not_fit_or_the_steps_are_keras_own(shape, steps):
     gradient = np.random.default_rng(0).normal(size=shape)
-    np.testing.assert_array_equal(muon_update(gradient, block_width=8), muon_update(gradient))
+    whole = muon_update(gradient, newton_schulz_steps=steps)
+    assert np.array_equal(muon_update(gradient, block_width=8, newton_schulz_steps=steps), whole)

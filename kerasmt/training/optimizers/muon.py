@@ -33,7 +33,7 @@ class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
     iteration_dtype = "float32"
     """The iteration is only approximate, so bfloat16 serves it as well (Jordan et al. 2024)."""
     block_width: int | None = None
-    """How many of a kernel's columns are orthogonalised together. The cost is in proportion."""
+    """How many of a kernel's columns two or three steps take together. The cost grows with it."""
 
     def build(self, var_list: Sequence[keras.Variable]) -> None:
         if not self.built:
@@ -97,7 +97,7 @@ class BatchedMuon(LocalOptimizer, keras.optimizers.Muon):
         fitted = _FITTED_STEPS.get(self.ns_steps)
         quintics = fitted or [(self.muon_a, self.muon_b, self.muon_c)] * self.ns_steps
         gain = _MEAN_OF_FIVE_STEPS if fitted else 1.0
-        if size and size < min(rows, columns) and columns % size == 0:
+        if fitted and size and size < min(rows, columns) and columns % size == 0:
             # The blocks of a wide matrix have more singular values in all than it has itself.
             return _by_blocks(stack, size, quintics) * (gain * min(1, rows / columns) ** 0.5)
         stack = tf.linalg.matrix_transpose(stack) if rows > columns else stack
@@ -128,7 +128,7 @@ def _by_blocks(stack: tf.Tensor, size: int, quintics: Sequence[_Quintic]) -> tf.
     """The tightened iteration on every `size` columns of [matrices, rows, columns], in float32.
 
     Blocks are narrow, so it runs on their Gram matrices [blocks, size, size] and is applied once.
-    That squares the condition number, which bfloat16 could not bear.
+    That squares the condition number, so rounding rules out bfloat16, and five steps in TF32.
     """
     count, rows, columns = stack.shape
     blocks = tf.transpose(tf.reshape(stack, [count, rows, -1, size]), [0, 2, 1, 3])
