@@ -23,7 +23,7 @@ from kerasmt.tasks.warm_start import warm_start_defaults
 
 # With this many tokens in an update for each unit of width, Muon would add a third to a step.
 _FEW_TOKENS_PER_WIDTH, _HIGHEST_RATE_FOR_FEW_TOKENS = 8, 0.01
-_NARROWEST_BLOCK = 32  # With 16 columns, Muon learns no faster than AdamW.
+_LEAST_WIDTH_FOR_BLOCKS = 128  # In blocks of 16 columns, Muon learns no faster than AdamW.
 
 
 def resolve_config(
@@ -70,13 +70,14 @@ def _muon_for_small_updates(config: TrainConfig, is_new: bool) -> dict[str, Any]
     """A language model's defaults where orthogonalising whole matrices costs more than it gains."""
     optimizer, width = config.optimizer, config.model.width
     applies = config.task == "lm" and optimizer.name == "muon" and not optimizer.options
-    if not applies or config.init_from or config.batch_tokens > _FEW_TOKENS_PER_WIDTH * width:
+    is_wide = width >= max(_LEAST_WIDTH_FOR_BLOCKS, config.batch_tokens / _FEW_TOKENS_PER_WIDTH)
+    if not (applies and is_wide) or config.init_from:
         return {}
     if not is_new:
         return {"optimizer": {"learning_rate": optimizer.learning_rate}}
     rate = min(PRESETS[config.preset].muon_rate, _HIGHEST_RATE_FOR_FEW_TOKENS)
-    quicker = {"block_width": max(width // 4, _NARROWEST_BLOCK), "newton_schulz_steps": 2}
-    return {"optimizer": {"learning_rate": rate, **quicker}}
+    chosen = {"learning_rate": rate, "block_width": width // 4, "newton_schulz_steps": 2}
+    return {"optimizer": chosen}
 
 
 def _stored_plan(stored: TrainConfig, now: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:

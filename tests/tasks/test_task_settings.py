@@ -60,6 +60,7 @@ def muon_of(settings):
         ({}, (32, 2, 0.01)),
         ({"preset": "base", "optimizer": {"name": "muon"}}, (128, 2, 0.005)),
         ({"batch_tokens": 2048}, (None, 3, 0.03)),
+        ({"batch_tokens": 64, "preset": "micro"}, (None, 3, 0.03)),
         ({"optimizer": {"block_width": None, "learning_rate": 0.02}}, (None, 2, 0.02)),
         ({"optimizer": {"name": "adamw"}}, (None, 3, 0.003)),
         ({"task": "translation", "preset": "tiny"}, (None, 3, 0.03)),
@@ -74,7 +75,8 @@ def test_a_language_model_from_before_blocks_resumes_with_its_own_muon(tmp_path)
     folder = RunFolder(shutil.copytree(stored, tmp_path / "run"))
     values = yaml.safe_load((stored / "config.yaml").read_text())
     values["optimizer"] |= {"name": "muon", "learning_rate": 0.03}
-    (folder.path / "config.yaml").write_text(yaml.safe_dump(values | {"batch_tokens": 32}))
-    given = {"checkpoint_dir": tmp_path, "batch_tokens": 32, "model": values["model"]}
+    values["model"]["width"] = 128
+    (folder.path / "config.yaml").write_text(yaml.safe_dump(values))
+    given = {"checkpoint_dir": tmp_path, "batch_tokens": 128, "model": values["model"]}
     assert muon_of(given) == (None, 5, 0.03)
     assert muon_of(given | {"name": "new"}) == (32, 2, 0.01)
