@@ -202,5 +202,4 @@ def test_a_stray_argument_gets_a_hint_that_fits(flags, remedy):
 
 
 def test_a_number_can_be_chosen_by_its_flag():
-    flags = parse_flags(TrainConfig, ["--optimizer.newton-schulz-steps", "5"], "train")
-    assert resolve_config(None, flags).optimizer.newton_schulz_steps == 5
+    assert resolved("--optimizer.newton-schulz-steps 5").optimizer.newton_schulz_steps == 5
