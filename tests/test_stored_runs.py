@@ -51,7 +51,8 @@ def test_keeps_the_whole_softmax_when_its_own_command_resumes_it(place):
     values |= {"train": place / "pairs.tsv", "checkpoint_dir": place, "log_dir": place / "logs"}
     assert resolve_config(None, values | {"name": "new"}).loss.sampled_share < 1
     assert Trainer.from_config(**values).train(resume=True).step == expected(place)["step"]
-    assert Trainer.from_config(**values).config.loss.sampled_share == 1
+    loss = Trainer.from_config(**values).config.loss
+    assert (loss.sampled_share, loss.sampling_power) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,6 @@ PRESETS = {
             "micro_batch_tokens": 4096,
             "tokenizer": {"vocabulary_size": 16000},
             "schedule": {"warmup_steps": 500},
-            "loss": {"sampled_share": 1.0},
         },
         muon_rate=0.01,
         adam_rate=0.001,
@@ -118,7 +117,7 @@ class FineTuning:
             "average_decay": None,
             "optimizer": {"name": optimizer, "learning_rate": rate, "weight_decay": 0.0},
             "schedule": {"warmup_steps": 30},
-            "loss": {"smoothing": self.smoothing, "sampled_share": 0.125},
+            "loss": {"smoothing": self.smoothing, "sampled_share": 0.125, "sampling_power": 1.0},
         }
 
 

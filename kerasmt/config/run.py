@@ -43,6 +43,8 @@ class LossConfig(Settings):
     """Report the loss as a KL divergence: less a constant, with the same gradients."""
     sampled_share: float = Field(0.375, ge=0.1, le=1)
     """Train against this share of the vocabulary at each step, for speed; 1 is all of it."""
+    sampling_power: float = Field(0.33, gt=0, le=1)
+    """A token is drawn for that share by this power of its frequency. Lower favours rare ones."""
     consistency: float = Field(0, ge=0, le=100)
     """R-Drop's weight: two passes with different dropout must agree. It doubles a step's cost."""
     consistency_after: int = Field(0, ge=0)

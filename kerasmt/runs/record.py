@@ -44,6 +44,7 @@ _MAY_CHANGE = (
 # Settings whose default is not what a release without them did. A run keeps its own value of these.
 _BEFORE_THEY_EXISTED = {
     "loss.sampled_share": 1.0,
+    "loss.sampling_power": 1.0,
     "clean.short_copies": 0,
     "reader_version": 1,
     "new_vocabulary": False,

@@ -147,6 +147,6 @@ def loss_parts(
     """A `TokenObjective`'s arguments, given how often each token is a label."""
     return (
         LabelSmoothedCrossEntropy(config.smoothing, config.kl_divergence),
-        sampler_for(frequencies, config.sampled_share),
+        sampler_for(frequencies, config.sampled_share, config.sampling_power),
         Consistency(config.consistency, config.consistency_after),
     )

@@ -67,8 +67,9 @@ def test_survives_serialisation_and_averages_by_weight():
 FREQUENCIES = np.array([0, 900, 400, 70, 30, 9, 5, 2, 1, 0, 0])
 
 
-def test_samples_hold_distinct_tokens_whose_weights_average_one():
-    sampler, total = CandidateSampler(FREQUENCIES, 5), np.zeros(11)
+@pytest.mark.parametrize("power", [1, 0.33])
+def test_samples_hold_distinct_tokens_whose_weights_average_one(power):
+    sampler, total = CandidateSampler(FREQUENCIES, 5, power), np.zeros(11)
     for number in range(DRAWS):
         ids, weights = map(np.asarray, sampler.draw(number))
         assert len(set(ids)) == 5
@@ -77,12 +78,21 @@ def test_samples_hold_distinct_tokens_whose_weights_average_one():
     np.testing.assert_allclose(total / DRAWS, 1, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("power", "ratio"), [(1, 8), (1 / 3, 2)])
+def test_a_token_is_drawn_by_a_power_of_its_frequency(power, ratio):
+    frequencies = np.repeat([800, 100], 2048)
+    sampler = sampler_for(frequencies, 0.5, power)
+    drawn = np.concatenate([sampler.draw(number).ids for number in range(DRAWS)])
+    common, rare = np.bincount(drawn // 2048)
+    assert common / rare == pytest.approx(ratio, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("size", "share", "sampled"),
     [(8000, 0.375, 3000), (3000, 0.1, 2048), (2000, 0.1, None), (8000, 1, None)],
 )
 def test_small_vocabularies_are_not_sampled(size, share, sampled):
-    sampler = sampler_for(np.arange(size), share)
+    sampler = sampler_for(np.arange(size), share, 1)
     assert (sampler and len(sampler.draw(0).ids)) == sampled
 
 
