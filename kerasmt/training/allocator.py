@@ -7,8 +7,8 @@ import platform
 from collections.abc import Iterator
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_LARGEST_C_INT, _MEGABYTE = 2**31 - 1, 2**20
-_LARGEST_GAP = 16 * _MEGABYTE
+_LARGEST_C_INT = 2**31 - 1
+_LARGEST_GAP = 16 * 2**20
 _MOST_ARENAS = 16
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _tuned: ctypes.CDLL | None = None
@@ -48,16 +48,16 @@ def release_freed_memory() -> None:
 
 @contextlib.contextmanager
 def keeping_nothing() -> Iterator[None]:
-    """For work such as compiling, which frees a great deal that no step will need again."""
-    if _tuned:
-        _tuned.mallopt(_M_TRIM_THRESHOLD, _MEGABYTE)
+    """For work such as compiling, which frees a great deal that no step will need again.
+
+    Memory goes back before and after. In between, it would only have to be faulted in again.
+    """
     release_freed_memory()
     try:
         yield
     finally:
         release_freed_memory()
         if _tuned:
-            _tuned.mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)
             _split_gaps(_tuned)
 
 

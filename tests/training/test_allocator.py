@@ -24,19 +24,20 @@ def megabytes(program):
     return map(float, run(f"allocator.keep_freed_memory()\n{program}").stdout.split())
 
 
-def test_freed_memory_is_kept_except_while_compiling():
-    before, kept, compiling, kept_again = megabytes("""
+def test_freed_memory_is_kept_except_around_compiling():
+    before, kept, compiling, compiled, kept_again = megabytes("""
 show_megabytes()
 len(b"x" * 100_000_000)
 show_megabytes()
 with allocator.keeping_nothing():
-    len(b"x" * 100_000_000)
     show_megabytes()
+    len(b"x" * 100_000_000)
+show_megabytes()
 len(b"x" * 100_000_000)
 show_megabytes()
 """)
     assert min(kept, kept_again) - before > 90
-    assert compiling - before < 10
+    assert max(compiling, compiled) - before < 10
 
 
 def test_room_for_a_steps_buffer_is_kept_once():
