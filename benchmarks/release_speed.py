@@ -55,7 +55,7 @@ def report(preset: str, speeds: dict[str, Speed]) -> bool:
     memory = now.peak_gigabytes / earlier.peak_gigabytes
     print(f"\nPreset {preset}: speed {ratio:.2f}, start-up {start_up:.2f}, memory {memory:.2f}.")
     print_table(speeds, "earlier")
-    is_lean = preset != "tiny" or (start_up <= MOST_START_UP and memory <= MOST_MEMORY)
+    is_lean = start_up <= MOST_START_UP and (preset != "tiny" or memory <= MOST_MEMORY)
     return is_lean and ratio >= TARGET_RATIOS[preset]
 
 
