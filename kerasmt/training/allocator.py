@@ -47,7 +47,7 @@ def release_freed_memory() -> None:
 
 
 @contextlib.contextmanager
-def keeping_nothing() -> Iterator[None]:
+def releasing_freed_memory() -> Iterator[None]:
     """For work such as compiling, which frees a great deal that no step will need again.
 
     Memory goes back before and after. In between, it would only have to be faulted in again.

@@ -14,7 +14,7 @@ import tensorflow as tf
 from kerasmt.config.training import TrainerConfig
 from kerasmt.distributed.replicas import ByShapes, Replicas
 from kerasmt.errors import UserError
-from kerasmt.training.allocator import keeping_nothing
+from kerasmt.training.allocator import releasing_freed_memory
 from kerasmt.training.measuring import Meter, as_tensors, times
 from kerasmt.training.objectives import Batch, Objective, Tensors
 from kerasmt.training.optimizers.local import can_apply_locally
@@ -105,7 +105,7 @@ class Step:
         self._loss_scale = loss_scale
         counts, rounds = self.meter.count(batches), self.meter.rounds(batches)
         compiles = self._note_shapes(rounds)
-        memory = keeping_nothing() if compiles else contextlib.nullcontext()
+        memory = releasing_freed_memory() if compiles else contextlib.nullcontext()
         with memory, self._statistics_restored() as keep_statistics:
             results, norms = zip(*self._accumulate(rounds, counts | scheduled, step), strict=True)
             scaled_norm = self._norm() if norms[-1] is None else norms[-1]

@@ -29,7 +29,7 @@ def test_freed_memory_is_kept_except_around_compiling():
 show_megabytes()
 len(b"x" * 100_000_000)
 show_megabytes()
-with allocator.keeping_nothing():
+with allocator.releasing_freed_memory():
     show_megabytes()
     len(b"x" * 100_000_000)
 show_megabytes()
@@ -42,7 +42,7 @@ show_megabytes()
 
 def test_room_for_a_steps_buffer_is_kept_once():
     before, after = megabytes("""
-with allocator.keeping_nothing():
+with allocator.releasing_freed_memory():
     gap, beyond = b"x" * 101_000_000, b"x" * 5_000_000
     del gap
 show_megabytes()
@@ -60,7 +60,7 @@ gap, beyond = b"x" * 100_000_000, b"x" * 5_000_000
 del gap
 show_megabytes("VmSize")
 for _ in range(5):
-    with allocator.keeping_nothing():
+    with allocator.releasing_freed_memory():
         pass
 show_megabytes("VmSize")
 """)
