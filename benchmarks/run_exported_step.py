@@ -2,8 +2,8 @@
 
     python benchmarks/run_exported_step.py FOLDER... --seeds 1 2
 
-This needs only JAX. The host never waits for a step here, as the trainer does for each, so the
-times are the least that TensorFlow could take with this build of XLA.
+This needs only JAX. The host does not wait for each step here, as the trainer does, and the times
+include JAX's own cost of a call.
 """
 
 import argparse
